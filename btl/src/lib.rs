@@ -1,0 +1,16 @@
+//! The byte transfer layer: what a transport must do for the messaging layer above it.
+//!
+//! A transport moves fragments and, if it can, ranges of memory. It knows nothing of tags,
+//! communicators or MPI. [`Btl`] is what it offers, and [`Sink`] is how it reports back.
+
+mod attributes;
+mod descriptor;
+mod job;
+mod memory;
+mod transport;
+
+pub use attributes::{Attributes, Operations};
+pub use descriptor::{Descriptor, Header, Order, Priority, Refusal, Sent};
+pub use job::{Job, Rank};
+pub use memory::{Access, Key, Span, Transfer};
+pub use transport::{Btl, Flow, Sink, Sweep, Wakeups};
