@@ -7,10 +7,14 @@ mod attributes;
 mod descriptor;
 mod job;
 mod memory;
+mod queue;
+mod regions;
 mod transport;
 
 pub use attributes::{Attributes, Operations};
 pub use descriptor::{Descriptor, Header, Order, Priority, Refusal, Sent};
 pub use job::{Job, Rank};
 pub use memory::{Access, Key, Span, Transfer};
+pub use queue::ByteQueue;
+pub use regions::Regions;
 pub use transport::{Btl, Flow, Sink, Sweep, Wakeups};
