@@ -1,0 +1,62 @@
+//! The numbers that keep one communicator's messages apart from every other's.
+//!
+//! One member of a new communicator mints its context and tells the others. A context holds the
+//! minter's rank and a count, so none is ever reused and no agreement is needed.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use weft_btl::Rank;
+
+const LANE_BITS: u32 = 3;
+/// Enough for one process to mint a context every microsecond for three days.
+const COUNT_BITS: u32 = 38;
+
+/// A kind of traffic on one communicator. Messages never match across lanes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    PointToPoint,
+    Collective,
+    /// Collective steps within one group of an intercommunicator.
+    LocalCollective,
+    /// Making a communicator from some of this one's members, under a tag of the user's.
+    Subgroup,
+    /// Two leaders joining their groups into an intercommunicator, under a tag of the user's.
+    Bridge,
+    Partitioned,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Context(u64);
+
+impl Context {
+    pub(crate) const WORLD: Self = Self::new(0, 0);
+    /// Every process's communicator of itself alone: they share no member, so they can share this.
+    pub(crate) const ALONE: Self = Self::new(0, 1);
+    /// Carries the making of communicators that have no parent.
+    pub(crate) const ORPHAN: Self = Self::new(0, 2);
+
+    const fn new(minter: Rank, count: u64) -> Self {
+        Self(((minter as u64) << COUNT_BITS | count) << LANE_BITS)
+    }
+
+    /// A context that no process has had before. `minter` is this process's rank in the job.
+    pub(crate) fn mint(minter: Rank) -> Self {
+        static MINTED: AtomicU64 = AtomicU64::new(3);
+        Self::new(minter, MINTED.fetch_add(1, Relaxed))
+    }
+
+    /// The number that messages of `lane` carry.
+    #[inline]
+    pub const fn lane(self, lane: Lane) -> u64 {
+        self.0 | lane as u64
+    }
+
+    #[inline]
+    pub(crate) const fn from_bits(bits: u64) -> Self {
+        Self(bits)
+    }
+
+    pub(crate) const fn to_bits(self) -> u64 {
+        self.0
+    }
+}

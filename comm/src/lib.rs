@@ -1,0 +1,12 @@
+//! What the C and Rust interfaces share: start and end, groups, communicators and collectives.
+//!
+//! A rank in a group or a communicator is a `usize`. A [`Rank`] is a number in the whole job.
+
+mod context;
+mod error;
+mod group;
+
+pub use context::{Context, Lane};
+pub use error::{Class, Error, Result};
+pub use group::{Comparison, Group, RankRange};
+pub use weft_btl::Rank;
