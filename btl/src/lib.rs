@@ -4,6 +4,7 @@
 //! communicators or MPI. [`Btl`] is what it offers, and [`Sink`] is how it reports back.
 
 mod attributes;
+mod component;
 mod descriptor;
 mod job;
 mod memory;
@@ -12,6 +13,7 @@ mod regions;
 mod transport;
 
 pub use attributes::{Attributes, Operations};
+pub use component::{Component, Device, Fact, Unusable};
 pub use descriptor::{Descriptor, Header, Order, Priority, Refusal, Sent};
 pub use job::{Job, Rank};
 pub use memory::{Access, Key, Span, Transfer};

@@ -1,0 +1,145 @@
+//! Gathers settings from the command line, the environment and the files.
+
+use crate::settings::Context;
+use crate::{Error, PathList, Setting, Settings, Source, file, installation};
+use std::collections::BTreeMap;
+use std::path::Path;
+
+/// The variable through which a launcher hands its [`Context`] to the ranks.
+const HANDOFF: &str = "WEFT_LAUNCH_PARAMS";
+const TUNE_FILES: &str = "mca_base_envar_file_prefix";
+
+crate::params! {
+    /// The parameters that say which files the others are read from.
+    pub struct FileParams in "mca_base" {
+        /// Files to read in place of the user's and the installed one; the leftmost wins. `none`
+        /// reads neither. The override file is always read.
+        #[mca(level = 2, deprecated_synonym = "mca_param_files")]
+        param_files: PathList = PathList::default(),
+        /// Tune files, as `--tune` names them; the leftmost wins.
+        #[mca(level = 3, synonym = "mca_base_param_file_prefix")]
+        envar_file_prefix: PathList = PathList::default(),
+        /// Give no warning when the override file beats another setting.
+        #[mca(level = 3)]
+        suppress_override_warning: bool = false,
+    }
+}
+
+type Variables = BTreeMap<String, String>;
+
+impl Settings {
+    /// Reads every source, as a rank does.
+    pub fn load() -> Result<Self, Error> {
+        Self::from_variables(own_variables())
+    }
+
+    /// Reads every source, as a rank would whose environment was `variables`.
+    pub fn from_variables(
+        variables: impl IntoIterator<Item = (String, String)>,
+    ) -> Result<Self, Error> {
+        let variables: Variables = variables.into_iter().collect();
+        let handed = variables.get(HANDOFF).map(|text| serde_json::from_str(text)).transpose();
+        let context = handed.map_err(|error| Error::Unreadable {
+            path: format!("${HANDOFF}"),
+            reason: format!("{error}; only `weft run` should set this variable"),
+        })?;
+        Self::gather(context.unwrap_or_default(), &variables)
+    }
+
+    /// Reads every source, as a launcher does that was given `--mca` pairs and `--tune` files.
+    pub fn for_launch(mut mca: Vec<(String, String)>, tune: Vec<String>) -> Result<Self, Error> {
+        if !tune.is_empty() {
+            mca.push((TUNE_FILES.to_owned(), tune.join(",")));
+        }
+        let directory = std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned();
+        Self::gather(
+            Context { command_line: mca, directory, ..Context::default() },
+            &own_variables(),
+        )
+    }
+
+    /// The variables that give ranks these same settings. The ranks take it that the launcher has
+    /// given the warnings about them.
+    pub fn environment(&self) -> Vec<(String, String)> {
+        let checked = self.iter().map(|setting| setting.name().to_owned()).collect();
+        let context = Context { checked, ..self.context.clone() };
+        let handoff = serde_json::to_string(&context).expect("strings always serialize");
+        // The strongest file's exports were found first, and must be set last.
+        self.exports.iter().rev().cloned().chain([(HANDOFF.to_owned(), handoff)]).collect()
+    }
+
+    fn gather(mut context: Context, variables: &Variables) -> Result<Self, Error> {
+        let found = || Some(installation::find()?.to_string_lossy().into_owned());
+        let chosen = variables.get("WEFT_PREFIX").filter(|prefix| !prefix.is_empty()).cloned();
+        context.installation = chosen.or_else(found).or(context.installation);
+
+        let mut settings = Self::default();
+        let given = context.command_line.iter();
+        settings.add(given.map(|(name, value)| Setting::new(Source::CommandLine, name, value)));
+        settings.add(in_environment(variables, Source::WeftEnvironment));
+        settings.add(in_environment(variables, Source::OmpiEnvironment));
+        settings.context = context;
+        settings.read_files(variables)?;
+        Ok(settings)
+    }
+
+    /// Reads the files strongest first, so that each may say which weaker ones to read.
+    fn read_files(&mut self, variables: &Variables) -> Result<(), Error> {
+        let etc = self.installation().map(|prefix| prefix.join("etc"));
+        let home = variables.get("HOME").map(Path::new).filter(|home| home.is_absolute());
+        let mut loader = Loader { settings: self, variables };
+        loader.usual(etc.as_deref(), "weft-mca-params-override.conf", Source::OverrideFile)?;
+
+        let tune = FileParams::read(loader.settings)?.envar_file_prefix;
+        loader.named(&tune, Source::TuneFile)?;
+        match FileParams::read(loader.settings)?.param_files {
+            PathList(files) if files.is_empty() => {
+                loader.usual(home, ".weft/mca-params.conf", Source::UserFile)?;
+                loader.usual(home, ".openmpi/mca-params.conf", Source::UserFile)?;
+                loader.usual(etc.as_deref(), "weft-mca-params.conf", Source::InstalledFile)?;
+            }
+            PathList(files) if files == [Path::new("none")] => {}
+            files => loader.named(&files, Source::UserFile)?,
+        }
+        Ok(())
+    }
+}
+
+struct Loader<'a> {
+    settings: &'a mut Settings,
+    variables: &'a Variables,
+}
+
+impl Loader<'_> {
+    /// Reads a file that need not exist.
+    fn usual(&mut self, directory: Option<&Path>, name: &str, source: Source) -> Result<(), Error> {
+        let path = directory.map(|directory| directory.join(name)).filter(|path| path.exists());
+        path.map_or(Ok(()), |path| self.read(&path, source))
+    }
+
+    /// Reads files that the user named, which must exist.
+    fn named(&mut self, files: &PathList, source: Source) -> Result<(), Error> {
+        files.0.iter().try_for_each(|path| self.read(&self.settings.locate(path), source))
+    }
+
+    fn read(&mut self, path: &Path, source: Source) -> Result<(), Error> {
+        let contents = file::read(path, source)?;
+        self.settings.add(contents.settings);
+        for (name, value) in contents.exports.into_iter().rev() {
+            let value = value.or_else(|| self.variables.get(&name).cloned());
+            self.settings.exports.extend(value.map(|value| (name, value)));
+        }
+        Ok(())
+    }
+}
+
+fn own_variables() -> Variables {
+    let text = |string: std::ffi::OsString| string.to_string_lossy().into_owned();
+    std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect()
+}
+
+fn in_environment(variables: &Variables, source: Source) -> impl Iterator<Item = Setting> {
+    variables.iter().filter_map(move |(variable, value)| {
+        Some(Setting::new(source, variable.strip_prefix(source.variable_prefix()?)?, value))
+    })
+}
