@@ -5,9 +5,12 @@
 
 mod attributes;
 mod component;
+#[cfg(feature = "conformance")]
+pub mod conformance;
 mod descriptor;
 mod job;
 mod memory;
+mod proof;
 mod queue;
 mod regions;
 mod transport;
@@ -17,6 +20,7 @@ pub use component::{Component, Device, Fact, Unusable};
 pub use descriptor::{Descriptor, Header, Order, Priority, Refusal, Sent};
 pub use job::{Job, Rank};
 pub use memory::{Access, Key, Span, Transfer};
+pub use proof::Proof;
 pub use queue::ByteQueue;
 pub use regions::Regions;
 pub use transport::{Btl, Flow, Sink, Sweep, Wakeups};
