@@ -1,0 +1,144 @@
+//! Datatypes compiled into loops over runs of bytes.
+//!
+//! A layout knows nothing of values or bounds. It shares its parts with the layouts that it was made
+//! from, so its memory follows the length of the description, never the counts in it. Offsets wrap,
+//! because a datatype may hold absolute addresses; the sums that are used were checked as bounds.
+
+mod copy;
+mod sequence;
+mod walk;
+
+use std::sync::Arc;
+
+pub(crate) use sequence::SequenceBuilder;
+
+/// A layout with no more runs than this is worth spelling out.
+const FEW_RUNS: usize = 16;
+
+/// Where `size` packed bytes lie, relative to some address.
+#[derive(Clone)]
+pub(crate) struct Layout {
+    /// Added to all offsets in the shape.
+    start: isize,
+    size: usize,
+    shape: Shape,
+}
+
+#[derive(Clone)]
+enum Shape {
+    Run,
+    /// As many items as make up the size.
+    Repeat(Arc<Repeat>),
+    /// Runs of one length at these offsets.
+    EqualRuns(Arc<[isize]>),
+    Runs(Arc<[Entry<isize>]>),
+    Parts(Arc<[Entry<Layout>]>),
+}
+
+/// A member of a list that can be searched by packed offset.
+#[derive(Clone, Copy)]
+struct Entry<T> {
+    /// The packed offset at which it ends, and the next begins.
+    end: usize,
+    place: T,
+}
+
+#[derive(Clone, Copy)]
+struct Run {
+    offset: isize,
+    len: usize,
+}
+
+/// Copies of an item without end, `stride` bytes apart.
+pub(crate) struct Repeat {
+    item: Layout,
+    stride: isize,
+    /// The item's runs, if they are few. Each is then copied for many items in one tight loop.
+    columns: Option<Box<[Run]>>,
+}
+
+impl Repeat {
+    pub fn new(item: Layout, stride: isize) -> Arc<Self> {
+        Arc::new(Self { columns: item.few_runs().map(Vec::into), item, stride })
+    }
+
+    /// The first `count` items.
+    pub fn take(self: &Arc<Self>, count: usize) -> Layout {
+        self.item.merged(count, self.stride).unwrap_or_else(|| self.unmerged(count))
+    }
+
+    fn unmerged(self: &Arc<Self>, count: usize) -> Layout {
+        Layout { start: 0, size: count * self.item.size, shape: Shape::Repeat(self.clone()) }
+    }
+}
+
+impl Layout {
+    pub fn run(size: usize) -> Self {
+        Self { start: 0, size, shape: Shape::Run }
+    }
+
+    pub fn sequence(parts: impl IntoIterator<Item = Self>) -> Self {
+        let mut builder = SequenceBuilder::default();
+        parts.into_iter().for_each(|part| builder.push(part));
+        builder.finish()
+    }
+
+    pub fn is_run(&self) -> bool {
+        matches!(self.shape, Shape::Run)
+    }
+
+    pub fn shifted(self, offset: isize) -> Self {
+        Self { start: self.start.wrapping_add(offset), ..self }
+    }
+
+    /// `count` copies, `stride` bytes apart.
+    pub fn repeated(self, count: usize, stride: isize) -> Self {
+        self.merged(count, stride).unwrap_or_else(|| Repeat::new(self, stride).unmerged(count))
+    }
+
+    /// The copies without a new loop, if each just carries on where the last left off.
+    fn merged(&self, count: usize, stride: isize) -> Option<Self> {
+        let seamless_stride = match &self.shape {
+            Shape::Run => Some(self.size as isize),
+            Shape::Repeat(inner) => {
+                inner.stride.checked_mul((self.size / inner.item.size) as isize)
+            }
+            _ => None,
+        };
+        (count == 1 || seamless_stride == Some(stride))
+            .then(|| Self { size: count * self.size, ..self.clone() })
+    }
+
+    /// All the runs in packed order, unless there are more than `FEW_RUNS`.
+    fn few_runs(&self) -> Option<Vec<Run>> {
+        let mut runs = Vec::new();
+        self.list_runs(0, &mut runs).map(|()| runs)
+    }
+
+    fn list_runs(&self, origin: isize, runs: &mut Vec<Run>) -> Option<()> {
+        let origin = origin.wrapping_add(self.start);
+        let mut add = |offset: isize, len: usize| {
+            (runs.len() < FEW_RUNS)
+                .then(|| runs.push(Run { offset: origin.wrapping_add(offset), len }))
+        };
+        match &self.shape {
+            Shape::Run => add(0, self.size),
+            Shape::EqualRuns(offsets) => {
+                offsets.iter().try_for_each(|&offset| add(offset, self.size / offsets.len()))
+            }
+            Shape::Runs(entries) => {
+                let add_entry = |begin, entry: &Entry<isize>| {
+                    add(entry.place, entry.end - begin).map(|()| entry.end)
+                };
+                entries.iter().try_fold(0, add_entry).map(drop)
+            }
+            Shape::Repeat(repeat) => (0..self.size / repeat.item.size).try_for_each(|index| {
+                let item = repeat.stride.wrapping_mul(index as isize);
+                let columns = repeat.columns.as_ref()?;
+                columns.iter().try_for_each(|run| add(item.wrapping_add(run.offset), run.len))
+            }),
+            // Only a part with many runs keeps a sequence from being flattened.
+            Shape::Parts(_) => None,
+        }
+    }
+}
