@@ -2,7 +2,8 @@
 
 use crate::{Btl, Job, Operations};
 use serde::{Deserialize, Serialize};
-use weft_mca::{Params, Settings, Value};
+use std::marker::PhantomData;
+use weft_mca::{Parameter, Params, Settings, Value};
 
 /// A kind of transport, whether it is linked in or loaded as a plugin.
 pub trait Component {
@@ -24,6 +25,57 @@ pub trait Component {
     /// The hardware that it finds here, for `weft info`.
     fn devices(_settings: &Settings) -> Result<Vec<Device>, Unusable> {
         Ok(Vec::new())
+    }
+}
+
+/// A [`Component`] as a value, so that linked and loaded ones can share a list.
+pub trait Provider {
+    fn name(&self) -> &str;
+
+    fn aliases(&self) -> &[&str] {
+        &[]
+    }
+
+    /// Each parameter's declaration, and the value that `settings` give it.
+    fn parameters(&self, settings: &Settings) -> Result<Vec<Parameter>, Unusable>;
+
+    fn check(&self, settings: &Settings) -> Result<(), Unusable>;
+
+    fn devices(&self, settings: &Settings) -> Result<Vec<Device>, Unusable>;
+
+    fn open(&self, job: &Job, settings: &Settings) -> Result<Vec<Box<dyn Btl>>, Unusable>;
+}
+
+/// The provider of a component that is linked in.
+pub struct Linked<C>(PhantomData<C>);
+
+impl<C> Linked<C> {
+    pub const PROVIDER: Self = Self(PhantomData);
+}
+
+impl<C: Component> Provider for Linked<C> {
+    fn name(&self) -> &str {
+        C::NAME
+    }
+
+    fn aliases(&self) -> &[&str] {
+        C::ALIASES
+    }
+
+    fn parameters(&self, settings: &Settings) -> Result<Vec<Parameter>, Unusable> {
+        Ok(C::Params::describe(settings))
+    }
+
+    fn check(&self, settings: &Settings) -> Result<(), Unusable> {
+        C::check(settings)
+    }
+
+    fn devices(&self, settings: &Settings) -> Result<Vec<Device>, Unusable> {
+        C::devices(settings)
+    }
+
+    fn open(&self, job: &Job, settings: &Settings) -> Result<Vec<Box<dyn Btl>>, Unusable> {
+        C::open(job, settings)
     }
 }
 

@@ -10,13 +10,14 @@ pub mod conformance;
 mod descriptor;
 mod job;
 mod memory;
+pub mod plugin;
 mod proof;
 mod queue;
 mod regions;
 mod transport;
 
 pub use attributes::{Attributes, Operations};
-pub use component::{Component, Device, Fact, Unusable};
+pub use component::{Component, Device, Fact, Linked, Provider, Unusable};
 pub use descriptor::{Descriptor, Header, Order, Priority, Refusal, Sent};
 pub use job::{Job, Rank};
 pub use memory::{Access, Key, Span, Transfer};

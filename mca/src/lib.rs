@@ -30,6 +30,7 @@ mod origin;
 mod reader;
 mod settings;
 mod value;
+mod verbosity;
 
 pub use declaration::{Declaration, Synonym};
 pub use error::Error;
@@ -40,3 +41,4 @@ pub use origin::{Origin, Setting, Source};
 pub use reader::{Parameter, Params, Reader};
 pub use settings::Settings;
 pub use value::{PathList, Value};
+pub use verbosity::{Verbosity, log_lines};
