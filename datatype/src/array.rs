@@ -107,7 +107,7 @@ impl Share {
             return Err(Error::BlocksTooSmall { dimension, block, processes, size });
         }
         let start = block.saturating_mul(coordinate).min(size);
-        Ok(Selection { size, start, block, period: period.min(size) })
+        Ok(Selection { size, start, block: block.min(size), period: period.min(size) })
     }
 }
 
