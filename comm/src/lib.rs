@@ -5,6 +5,7 @@
 mod context;
 mod error;
 mod group;
+pub mod transports;
 
 pub use context::{Context, Lane};
 pub use error::{Class, Error, Result};

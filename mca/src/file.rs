@@ -3,6 +3,8 @@
 mod conf;
 mod toml;
 
+pub use conf::line as conf_line;
+
 use crate::{Error, Origin, Setting, Source};
 use std::collections::HashSet;
 use std::io::Read;
@@ -13,16 +15,24 @@ const MAX_BYTES: u64 = 1 << 20;
 /// One statement in a file.
 #[derive(Debug, PartialEq, Eq)]
 enum Entry {
-    Set {
-        name: String,
-        value: String,
-        line: usize,
-    },
-    /// `-x NAME=VALUE`, or `-x NAME` to pass on the launcher's own value.
-    Export {
-        name: String,
-        value: Option<String>,
-    },
+    Set { name: String, value: String, line: usize },
+    Export(Export),
+}
+
+/// A variable for the ranks: `NAME=VALUE`, or `NAME` to pass on the launcher's own value.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Export {
+    pub name: String,
+    pub value: Option<String>,
+}
+
+impl Export {
+    pub fn new(text: &str) -> Self {
+        match text.split_once('=') {
+            Some((name, value)) => Self { name: name.to_owned(), value: Some(value.to_owned()) },
+            None => Self { name: text.to_owned(), value: None },
+        }
+    }
 }
 
 /// The line that a parser stopped at, and what it expected there.
@@ -35,7 +45,7 @@ struct Mistake {
 #[derive(Default)]
 pub struct Contents {
     pub settings: Vec<Setting>,
-    pub exports: Vec<(String, Option<String>)>,
+    pub exports: Vec<Export>,
 }
 
 /// The text of a configuration file of at most 1 MiB, in UTF-8 or as its byte-order mark says.
@@ -61,7 +71,7 @@ pub fn read(path: &Path, source: Source) -> Result<Contents, Error> {
     let mut contents = Contents::default();
     for entry in entries {
         match entry {
-            Entry::Export { name, value } => contents.exports.push((name, value)),
+            Entry::Export(export) => contents.exports.push(export),
             Entry::Set { name, value, line } => contents.settings.push(Setting {
                 value: value.trim().to_owned(),
                 origin: Origin { source, name, file: Some((path.clone(), line)) },

@@ -19,6 +19,7 @@
 //! # Ok::<(), weft_mca::Error>(())
 //! ```
 
+mod audit;
 mod declaration;
 mod error;
 mod file;
@@ -26,19 +27,23 @@ mod installation;
 mod load;
 mod macros;
 mod number;
+mod open_mpi;
 mod origin;
 mod reader;
+mod selection;
 mod settings;
 mod value;
 mod verbosity;
 
+pub use audit::{Audit, Remark, has_unclaimed};
 pub use declaration::{Declaration, Synonym};
 pub use error::Error;
-pub use file::read_text;
+pub use file::{conf_line, read_text};
 pub use load::FileParams;
 pub use number::ByteSize;
 pub use origin::{Origin, Setting, Source};
 pub use reader::{Parameter, Params, Reader};
+pub use selection::Selection;
 pub use settings::Settings;
 pub use value::{PathList, Value};
 pub use verbosity::{Verbosity, log_lines};

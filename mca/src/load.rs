@@ -1,5 +1,6 @@
 //! Gathers settings from the command line, the environment and the files.
 
+use crate::file::Export;
 use crate::settings::Context;
 use crate::{Error, PathList, Setting, Settings, Source, file, installation};
 use std::collections::BTreeMap;
@@ -10,7 +11,7 @@ const HANDOFF: &str = "WEFT_LAUNCH_PARAMS";
 const TUNE_FILES: &str = "mca_base_envar_file_prefix";
 
 crate::params! {
-    /// The parameters that say which files the others are read from.
+    /// The parameters that say where the others are read from, and what the ranks inherit.
     pub struct FileParams in "mca_base" {
         /// Files to read in place of the user's and the installed one; the leftmost wins. `none`
         /// reads neither. The override file is always read.
@@ -19,6 +20,12 @@ crate::params! {
         /// Tune files, as `--tune` names them; the leftmost wins.
         #[mca(level = 3, synonym = "mca_base_param_file_prefix")]
         envar_file_prefix: PathList = PathList::default(),
+        /// Variables for `weft run` to give the ranks, as `-x` does: `NAME=VALUE;NAME`.
+        #[mca(level = 3)]
+        env_list: String = String::new(),
+        /// What separates the variables in `mca_base_env_list`.
+        #[mca(level = 3)]
+        env_list_delimiter: String = ";".to_owned(),
         /// Give no warning when the override file beats another setting.
         #[mca(level = 3)]
         suppress_override_warning: bool = false,
@@ -61,11 +68,10 @@ impl Settings {
     /// The variables that give ranks these same settings. The ranks take it that the launcher has
     /// given the warnings about them.
     pub fn environment(&self) -> Vec<(String, String)> {
-        let checked = self.iter().map(|setting| setting.name().to_owned()).collect();
+        let checked = self.iter().map(|setting| setting.origin.place()).collect();
         let context = Context { checked, ..self.context.clone() };
         let handoff = serde_json::to_string(&context).expect("strings always serialize");
-        // The strongest file's exports were found first, and must be set last.
-        self.exports.iter().rev().cloned().chain([(HANDOFF.to_owned(), handoff)]).collect()
+        self.exports.iter().cloned().chain([(HANDOFF.to_owned(), handoff)]).collect()
     }
 
     fn gather(mut context: Context, variables: &Variables) -> Result<Self, Error> {
@@ -101,7 +107,7 @@ impl Settings {
             PathList(files) if files == [Path::new("none")] => {}
             files => loader.named(&files, Source::UserFile)?,
         }
-        Ok(())
+        loader.export_env_list()
     }
 }
 
@@ -125,12 +131,29 @@ impl Loader<'_> {
     fn read(&mut self, path: &Path, source: Source) -> Result<(), Error> {
         let contents = file::read(path, source)?;
         self.settings.add(contents.settings);
-        for (name, value) in contents.exports.into_iter().rev() {
-            let value = value.or_else(|| self.variables.get(&name).cloned());
-            self.settings.exports.extend(value.map(|value| (name, value)));
-        }
+        // A file is weaker than those before it, so its variables are set first.
+        self.settings.exports.splice(..0, with_values(contents.exports, self.variables));
         Ok(())
     }
+
+    fn export_env_list(&mut self) -> Result<(), Error> {
+        let FileParams { env_list, env_list_delimiter, .. } = FileParams::read(self.settings)?;
+        let items = env_list.split(|c| env_list_delimiter.contains(c)).map(str::trim);
+        let exports = items.filter(|item| !item.is_empty()).map(Export::new).collect();
+        self.settings.exports.extend(with_values(exports, self.variables));
+        Ok(())
+    }
+}
+
+/// Gives the launcher's own value to each export that has none.
+fn with_values(
+    exports: Vec<Export>,
+    variables: &Variables,
+) -> impl Iterator<Item = (String, String)> {
+    exports.into_iter().filter_map(|Export { name, value }| {
+        let value = value.or_else(|| variables.get(&name).cloned())?;
+        Some((name, value))
+    })
 }
 
 fn own_variables() -> Variables {

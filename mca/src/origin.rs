@@ -45,6 +45,11 @@ impl Origin {
         self.source == other.source && self.path() == other.path()
     }
 
+    /// The file, the variable or the kind of source.
+    pub(crate) fn place(&self) -> String {
+        self.path().map_or_else(|| self.to_string(), str::to_owned)
+    }
+
     fn path(&self) -> Option<&str> {
         self.file.as_ref().map(|(path, _)| path.as_str())
     }

@@ -35,6 +35,15 @@ pub struct Parameter {
     pub error: Option<Error>,
 }
 
+impl Parameter {
+    /// Where its value came from, in words.
+    pub fn source(&self) -> String {
+        self.setting
+            .as_ref()
+            .map_or_else(|| "default".to_owned(), |setting| setting.origin.to_string())
+    }
+}
+
 /// Resolves the fields of one [`Params`] struct.
 pub struct Reader<'a> {
     settings: &'a Settings,

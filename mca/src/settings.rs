@@ -2,6 +2,7 @@
 
 use crate::{Declaration, Setting, Source};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 /// What every source says. The default says nothing.
@@ -21,8 +22,8 @@ pub(crate) struct Context {
     /// What relative file names start from. Empty means the working directory.
     pub directory: String,
     pub installation: Option<String>,
-    /// The names that the launcher has given its warnings about.
-    pub checked: Vec<String>,
+    /// The files and variables that the launcher has given its warnings about.
+    pub checked: BTreeSet<String>,
 }
 
 impl Settings {
@@ -61,6 +62,11 @@ impl Settings {
     /// Where a file that a setting names is: a relative path starts where the job was launched.
     pub fn locate(&self, path: &Path) -> PathBuf {
         Path::new(&self.context.directory).join(path)
+    }
+
+    /// Whether the launcher saw this setting, and so has given any warning that it deserves.
+    pub fn launcher_saw(&self, setting: &Setting) -> bool {
+        self.context.checked.contains(&setting.origin.place())
     }
 
     /// Adds settings below those already here from the same kind of source.

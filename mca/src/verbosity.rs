@@ -40,9 +40,9 @@ impl Value for Verbosity {
     fn parse(text: &str) -> Result<Self, String> {
         match Self::CHOICES.iter().find(|(_, name)| name.eq_ignore_ascii_case(text)) {
             Some(&(number, _)) => Ok(Self(number as i32)),
-            None => i32::parse(text)
-                .map(Self)
-                .map_err(|_| "expected a number from 0 to 100, or a word such as info or max".into()),
+            None => i32::parse(text).map(Self).map_err(|_| {
+                "expected a number from 0 to 100, or a word such as info or max".into()
+            }),
         }
     }
 

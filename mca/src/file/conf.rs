@@ -1,6 +1,6 @@
 //! Open MPI's file syntax: `name = value` lines, and the `--mca` and `-x` lines of tune files.
 
-use super::{Entry, Mistake};
+use super::{Entry, Export, Mistake};
 
 pub fn parse(text: &str) -> Result<Vec<Entry>, Mistake> {
     let mut entries = Vec::new();
@@ -99,12 +99,22 @@ fn parse_flags(text: &str, line: usize) -> Result<Vec<Entry>, String> {
 }
 
 fn parse_export(word: &str) -> Result<Entry, String> {
-    let (name, value) =
-        word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value)));
-    Ok(Entry::Export { name: checked_name(name)?, value: value.map(str::to_owned) })
+    let export = Export::new(word);
+    checked_name(&export.name)?;
+    Ok(Entry::Export(export))
 }
 
 /// The start of `text`, made safe to print.
 fn excerpt(text: &str) -> String {
     format!("{:?}", text.chars().take(60).collect::<String>())
+}
+
+/// A line of a parameter file that sets `name` to `value`, with any line breaks made blanks.
+pub fn line(name: &str, value: &str) -> String {
+    let value = value.replace(['\n', '\r', '\0'], " ");
+    if value.contains('"') {
+        format!("--mca {name} {}", shlex::try_quote(&value).expect("it has no NUL"))
+    } else {
+        format!("{name} = \"{value}\"")
+    }
 }
