@@ -1,0 +1,150 @@
+//! Reading a link, and cutting what is read into frames.
+
+use super::Fault;
+use super::buffers::Buffers;
+use super::frame::{Extent, Frame, PREFIX};
+use crate::socket::{read_spans, unless_blocked};
+use rustix::net::RecvFlags;
+use socket2::Socket;
+use std::collections::VecDeque;
+use weft_btl::{Access, ByteQueue, Header, Refusal, Regions, Span};
+
+/// How much one read asks for.
+const READ_AHEAD: usize = 128 << 10;
+
+/// How much is read past the end of a transfer: enough to find the start of the next, and so little
+/// that its bytes go straight to their place too.
+const PEEK_AHEAD: usize = 256;
+
+/// Something whole that has come in.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Arrival<'a> {
+    Fragment(Header, &'a [u8]),
+    /// The peer asks for these bytes.
+    Request(Extent),
+    /// Our `get` with this token has ended.
+    Answer(u64, Result<(), Refusal>),
+}
+
+/// The outcome of one read.
+#[derive(Clone, Copy)]
+pub struct Intake {
+    pub len: usize,
+    /// It filled all the room that it had, so the socket may hold more.
+    pub is_cut_short: bool,
+}
+
+#[derive(Default)]
+pub struct Inbox {
+    bytes: Option<ByteQueue>,
+    /// How much of the fragment at the front has yet to come.
+    missing: usize,
+    /// Where the next bytes belong, with the token if they answer a `get`.
+    landing: Option<(Extent, Option<u64>)>,
+    /// Our unanswered `get`s.
+    pub awaited: VecDeque<(Extent, u64)>,
+}
+
+impl Inbox {
+    /// Reads once, and hands over all that is now whole.
+    #[inline]
+    pub fn read(
+        &mut self,
+        socket: &Socket,
+        buffers: &mut Buffers,
+        regions: &Regions,
+        mut deliver: impl FnMut(Arrival),
+    ) -> Result<Intake, Fault> {
+        let intake = self.fill(socket, buffers, regions)?;
+        if intake.len > 0 {
+            while self.land(regions, &mut deliver)? && self.next_frame(&mut deliver)? {}
+        }
+        buffers.reclaim(&mut self.bytes);
+        Ok(intake)
+    }
+
+    #[inline]
+    fn fill(
+        &mut self,
+        socket: &Socket,
+        buffers: &mut Buffers,
+        regions: &Regions,
+    ) -> Result<Intake, Fault> {
+        let bytes = buffers.lend(&mut self.bytes);
+        let (asked, result) = if let Some((extent, _)) = &self.landing {
+            let place = extent.span(regions, Access::ReadWrite)?;
+            let beyond = Span::new(bytes.room(PEEK_AHEAD).as_mut_ptr(), PEEK_AHEAD);
+            // SAFETY: `place` lies in a live, writable registration, and `beyond` is our own room.
+            (place.len + PEEK_AHEAD, unsafe { read_spans(socket, &[place, beyond]) })
+        } else {
+            let room = bytes.room(READ_AHEAD.max(self.missing));
+            let asked = room.len();
+            let result = rustix::net::recv(socket, room, RecvFlags::empty());
+            (asked, result.map(|(len, _)| len).map_err(Into::into))
+        };
+        let len = match unless_blocked(result)? {
+            Some(0) => return Err(Fault::Closed),
+            len => len.unwrap_or(0),
+        };
+        let landed = self.landing.as_mut().map_or(0, |(extent, _)| extent.advance(len));
+        bytes.commit(len - landed);
+        Ok(Intake { len, is_cut_short: len == asked })
+    }
+
+    /// Moves bytes that were read ahead to the transfer that they belong to; true once it is over.
+    #[inline]
+    fn land(
+        &mut self,
+        regions: &Regions,
+        deliver: &mut impl FnMut(Arrival),
+    ) -> Result<bool, Fault> {
+        let (Some((extent, token)), Some(bytes)) = (&mut self.landing, &mut self.bytes) else {
+            return Ok(true);
+        };
+        let place = extent.span(regions, Access::ReadWrite)?;
+        let len = extent.advance(bytes.len());
+        // SAFETY: `len` is within both the buffer and `place`, which lies in a live, writable
+        // registration. The buffer is private, so the two do not overlap.
+        unsafe { place.start().copy_from_nonoverlapping(bytes.contents().as_ptr(), len) };
+        bytes.consume(len);
+        if extent.len > 0 {
+            return Ok(false);
+        }
+        if let Some(token) = *token {
+            deliver(Arrival::Answer(token, Ok(())));
+        }
+        self.landing = None;
+        Ok(true)
+    }
+
+    /// Acts on the frame at the front; false if too little of it is here.
+    #[inline]
+    fn next_frame(&mut self, deliver: &mut impl FnMut(Arrival)) -> Result<bool, Fault> {
+        let Some(bytes) = &mut self.bytes else { return Ok(false) };
+        let Some((prefix, rest)) = bytes.contents().split_first_chunk() else { return Ok(false) };
+        let mut used = PREFIX;
+        match Frame::decode(prefix)? {
+            Frame::Fragment { header, len } => {
+                self.missing = len.saturating_sub(rest.len());
+                let Some(payload) = rest.get(..len) else { return Ok(false) };
+                deliver(Arrival::Fragment(header, payload));
+                used += len;
+            }
+            Frame::Put(extent) => self.landing = Some((extent, None)),
+            Frame::Get(extent) => deliver(Arrival::Request(extent)),
+            Frame::Data => {
+                let (extent, token) = self.awaited.pop_front().ok_or(Fault::Malformed)?;
+                self.landing = Some((extent, Some(token)));
+            }
+            Frame::Denied => {
+                let (_, token) = self.awaited.pop_front().ok_or(Fault::Malformed)?;
+                deliver(Arrival::Answer(token, Err(Refusal::BadKey)));
+            }
+        }
+        bytes.consume(used);
+        Ok(true)
+    }
+}
+
+#[cfg(test)]
+mod tests;
