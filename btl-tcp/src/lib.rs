@@ -12,6 +12,8 @@ mod params;
 mod poller;
 mod setup;
 mod socket;
+#[cfg(test)]
+mod tests;
 mod traffic;
 mod vigil;
 

@@ -7,6 +7,7 @@ use crate::alarm::Cause;
 use crate::poller::Watched;
 use crate::socket;
 use rustix::event::epoll::EventFlags;
+use std::io::Write;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 use weft_btl::Rank;
@@ -136,12 +137,13 @@ impl Dial {
             return Err(Failure::TimedOut(seconds));
         }
         if !std::mem::replace(&mut self.has_warned, true) {
-            eprintln!(
-                "weft: warning:  {} accepted a connection for rank {} but has not answered in {seconds} s. \
+            let warning = format!(
+                "weft: warning: {} accepted a connection for rank {} but has not answered in {seconds} s. \
                  Still waiting: the rank may be stopped or busy. If another program has that \
-                 address, leave it out with btl_tcp_if_exclude",
+                 address, leave it out with btl_tcp_if_exclude\n",
                 self.route.to, self.peer,
             );
+            let _ = std::io::stderr().write_all(warning.as_bytes());
         }
         self.deadline = now + limit;
         Ok(())

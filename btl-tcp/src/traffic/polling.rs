@@ -31,7 +31,7 @@ impl Links {
     /// a set costs its sender a callback: about 4% of a small message's latency on loopback.
     #[inline]
     pub fn detach_busy(&mut self) {
-        if self.streak == LONG_STREAK {
+        if self.streak >= LONG_STREAK {
             self.set_detached(true);
         }
     }
