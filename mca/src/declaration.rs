@@ -7,8 +7,6 @@ use std::ops::{Bound, RangeBounds};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Declaration {
     pub name: String,
-    /// The prefix that it was declared under, such as `btl_tcp` or `mpi`.
-    pub group: String,
     pub help: String,
     pub level: u8,
     pub minimum: Option<i128>,
@@ -27,12 +25,11 @@ pub struct Synonym {
 impl Declaration {
     /// Declares `field` under the first of `prefixes`, with a synonym under each of the others.
     pub fn new(prefixes: &[&str], field: &str, help: &str) -> Self {
-        let (group, aliases) = prefixes.split_first().expect("`params!` demands a prefix");
+        let (prefix, aliases) = prefixes.split_first().expect("`params!` demands a prefix");
         let named = |prefix: &str| [prefix, field].join("_");
         let synonym = |prefix: &&str| Synonym { name: named(prefix), deprecated: false };
         Self {
-            name: named(group),
-            group: (*group).to_owned(),
+            name: named(prefix),
             help: help.trim().to_owned(),
             level: 4,
             minimum: None,

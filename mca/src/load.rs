@@ -37,14 +37,11 @@ type Variables = BTreeMap<String, String>;
 impl Settings {
     /// Reads every source, as a rank does.
     pub fn load() -> Result<Self, Error> {
-        Self::from_variables(own_variables())
+        Self::load_in(own_variables())
     }
 
     /// Reads every source, as a rank would whose environment was `variables`.
-    pub fn from_variables(
-        variables: impl IntoIterator<Item = (String, String)>,
-    ) -> Result<Self, Error> {
-        let variables: Variables = variables.into_iter().collect();
+    pub fn load_in(variables: Variables) -> Result<Self, Error> {
         let handed = variables.get(HANDOFF).map(|text| serde_json::from_str(text)).transpose();
         let context = handed.map_err(|error| Error::Unreadable {
             path: format!("${HANDOFF}"),
@@ -54,15 +51,21 @@ impl Settings {
     }
 
     /// Reads every source, as a launcher does that was given `--mca` pairs and `--tune` files.
-    pub fn for_launch(mut mca: Vec<(String, String)>, tune: Vec<String>) -> Result<Self, Error> {
+    pub fn for_launch(mca: Vec<(String, String)>, tune: Vec<String>) -> Result<Self, Error> {
+        Self::for_launch_in(own_variables(), mca, tune)
+    }
+
+    /// The same, for a launcher whose environment is `variables`.
+    pub fn for_launch_in(
+        variables: Variables,
+        mut mca: Vec<(String, String)>,
+        tune: Vec<String>,
+    ) -> Result<Self, Error> {
         if !tune.is_empty() {
             mca.push((TUNE_FILES.to_owned(), tune.join(",")));
         }
         let directory = std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned();
-        Self::gather(
-            Context { command_line: mca, directory, ..Context::default() },
-            &own_variables(),
-        )
+        Self::gather(Context { command_line: mca, directory, ..Context::default() }, &variables)
     }
 
     /// The variables that give ranks these same settings. The ranks take it that the launcher has
