@@ -6,6 +6,8 @@
 
 mod copy;
 mod sequence;
+#[cfg(target_arch = "x86_64")]
+mod sieve;
 mod walk;
 
 use std::sync::Arc;
@@ -55,11 +57,20 @@ pub(crate) struct Repeat {
     stride: isize,
     /// The item's runs, if they are few. Each is then copied for many items in one tight loop.
     columns: Option<Box<[Run]>>,
+    #[cfg(target_arch = "x86_64")]
+    sieve: Option<sieve::Sieve>,
 }
 
 impl Repeat {
     pub fn new(item: Layout, stride: isize) -> Arc<Self> {
-        Arc::new(Self { columns: item.few_runs().map(Vec::into), item, stride })
+        let columns = item.few_runs();
+        Arc::new(Self {
+            #[cfg(target_arch = "x86_64")]
+            sieve: columns.as_ref().and_then(|runs| sieve::Sieve::new(runs, stride)),
+            columns: columns.map(Vec::into),
+            item,
+            stride,
+        })
     }
 
     /// The first `count` items.

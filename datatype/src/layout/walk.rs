@@ -37,14 +37,27 @@ impl Repeat {
         // SAFETY: the three pieces make up the range, and `at` finds each one's item and packed bytes.
         unsafe {
             self.copy_items(at(whole.start, head.len()), whole.len());
-            self.item.copy(at(whole.start.wrapping_sub(1), 0), head);
-            self.item.copy(at(whole.end, before_tail), tail);
+            if !head.is_empty() {
+                self.item.copy(at(whole.start - 1, 0), head);
+            }
+            if !tail.is_empty() {
+                self.item.copy(at(whole.end, before_tail), tail);
+            }
         }
     }
 
     /// Copies `count` whole items.
     unsafe fn copy_items<const PACK: bool>(&self, mut ends: Ends<PACK>, count: usize) {
         let size = self.item.size;
+        #[cfg(target_arch = "x86_64")]
+        let count = self.sieve.map_or(count, |sieve| {
+            let (windows, rest) = (count / sieve.items, count % sieve.items);
+            // SAFETY: the sieve was made from the item's runs, for a processor that has its
+            // instructions, and the windows hold no more than `count` items.
+            unsafe { sieve.copy(ends, windows, self.stride) };
+            ends = ends.skip(self.stride * (count - rest) as isize, size * (count - rest));
+            rest
+        });
         match self.columns.as_deref() {
             // SAFETY: the columns are the item's runs.
             Some(columns) if count >= MIN_COLUMN => unsafe {
@@ -84,10 +97,8 @@ impl Repeat {
 }
 
 impl Layout {
+    /// Copies a range that is not empty.
     unsafe fn copy<const PACK: bool>(&self, ends: Ends<PACK>, range: Range<usize>) {
-        if range.is_empty() {
-            return;
-        }
         let ends = ends.skip(self.start, 0);
         // SAFETY: each arm narrows the caller's contract to the shape's members.
         unsafe {
