@@ -25,7 +25,7 @@ pub(super) struct Sieve {
 impl Sieve {
     /// For items of these runs, if they ascend within a window and plain moves would be slower.
     pub fn new(runs: &[Run], stride: isize) -> Option<Self> {
-        let offset = runs.first()?.offset;
+        let offset = runs.first().filter(|run| run.len > 0)?.offset;
         let (mut item, mut end) = (0, 0);
         for run in runs {
             let start = usize::try_from(run.offset.wrapping_sub(offset)).ok()?;
