@@ -5,7 +5,7 @@ use std::env;
 use std::ffi::OsStr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::{Error, MAX_RANKS, Rank, Result, pmi, pmix};
+use crate::{APPNUM_VARIABLE, Error, MAX_RANKS, Rank, Result, pmi, pmix};
 
 /// Variables by which launchers announce a job's size.
 const SIZE_VARIABLES: [&str; 4] =
@@ -76,7 +76,8 @@ pub fn number(variable: &'static str, max: u32) -> Result<u32> {
 pub fn is_launcher_variable(name: &OsStr) -> bool {
     const PREFIXES: [&str; 6] =
         ["PMI_", "PMIX_RANK", "PMIX_NAMESPACE", "PMIX_SERVER_", "OMPI_COMM_WORLD_", "MPI_LOCAL"];
-    PREFIXES.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
+    name == APPNUM_VARIABLE
+        || PREFIXES.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
 }
 
 /// Locks even after a panic elsewhere, so that the job can still be aborted.

@@ -30,6 +30,9 @@ pub type Rank = u32;
 /// The most ranks that a job may have.
 pub const MAX_RANKS: u32 = 1 << 24;
 
+/// Tells a rank its program's number, where the launcher was given one program that becomes several.
+pub const APPNUM_VARIABLE: &str = "WEFT_APPNUM";
+
 /// The exit status that stands for an abort with `code`. It is never 0, which would read as success.
 pub fn abort_status(code: i32) -> u8 {
     (code as u8).max(1)

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use crate::exchange::{self, Abort, Exchange, Identity};
 use crate::host::{self, HostId};
 use crate::layout::Layout;
-use crate::{Error, Rank, Result, abort_status};
+use crate::{APPNUM_VARIABLE, Error, Rank, Result, abort_status};
 
 const HOST: &str = "host";
 const JOB: &str = "job";
@@ -25,7 +25,8 @@ pub struct Runtime {
 impl Runtime {
     /// Joins the job that the environment describes, or makes a job of one. All ranks must call it.
     pub fn join() -> Result<Self> {
-        let (identity, exchange) = exchange::connect()?;
+        let (mut identity, exchange) = exchange::connect()?;
+        identity.appnum = exchange::number(APPNUM_VARIABLE, u32::MAX).unwrap_or(identity.appnum);
         if let Some(launcher) = identity.launcher_pid {
             host::admit_descendants_of(launcher);
         }

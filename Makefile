@@ -1,0 +1,58 @@
+# make install [PREFIX=DIR]   build, and install into DIR
+# make stage                  install into target/stage, where the tests look
+# make test                   install what the tests lack, then run them all
+# make dist                   build target/dist/weft-VERSION-ARCH.tar.gz, which works anywhere
+# PROFILE=dev builds quickly, with no optimisation.
+
+PREFIX ?= /usr/local
+PROFILE ?= release
+CARGO ?= cargo
+TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+BUILT := $(TARGET)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+DIST := weft-$(VERSION)-$(shell uname -m)
+ROOT = $(DESTDIR)$(PREFIX)
+
+HAS_MPI := $(wildcard mpi/Cargo.toml)
+HAS_VERBS := $(and $(wildcard btl-openib/Cargo.toml),$(shell pkg-config --exists libibverbs librdmacm 2>/dev/null && echo yes))
+
+.PHONY: build install stage test dist
+
+build:
+	$(CARGO) build --profile $(PROFILE) -p weft-cli $(if $(HAS_MPI),-p weft-mpi) $(if $(HAS_VERBS),-p weft-btl-openib)
+
+install: build
+	install -D "$(BUILT)/weft" "$(ROOT)/bin/weft"
+	for name in mpirun mpiexec mpicc mpicxx; do ln -sf weft "$(ROOT)/bin/$$name"; done
+ifdef HAS_MPI
+	install -D -C -m 644 "$(BUILT)/mpi.h" "$(ROOT)/include/mpi.h"
+	install -D "$(BUILT)/libmpi_abi.so" "$(ROOT)/lib/libmpi_abi.so.1"
+	ln -sf libmpi_abi.so.1 "$(ROOT)/lib/libmpi_abi.so"
+endif
+ifdef HAS_VERBS
+	install -D "$(BUILT)/libweft_btl_openib.so" "$(ROOT)/lib/weft/mca_btl_openib.so"
+else
+	@echo "Left out the openib transport: it needs libibverbs-dev, librdmacm-dev and libclang-dev."
+endif
+	install -d "$(ROOT)/etc" "$(ROOT)/lib/pkgconfig" "$(ROOT)/share/bash-completion/completions"
+	for file in $(wildcard etc/*); do [ -e "$(ROOT)/$$file" ] || install -m 644 $$file "$(ROOT)/etc"; done
+	sed 's/@VERSION@/$(VERSION)/' packaging/weft.pc.in > "$(ROOT)/lib/pkgconfig/weft.pc"
+	for name in mpi mpi-c mpi-cxx; do ln -sf weft.pc "$(ROOT)/lib/pkgconfig/$$name.pc"; done
+	"$(BUILT)/weft" completions bash > "$(ROOT)/share/bash-completion/completions/weft"
+
+stage:
+	rm -rf "$(TARGET)/stage/etc"
+	$(MAKE) --no-print-directory install PREFIX="$(TARGET)/stage"
+
+# Every job has its own time limit; the one here catches a test that hangs by itself.
+test:
+	tests/set-up
+	$(MAKE) --no-print-directory stage
+	$(CARGO) test --workspace --no-run
+	PROFILE=$(PROFILE) timeout --foreground 30m $(CARGO) test --workspace --no-fail-fast
+
+dist:
+	rm -rf "$(TARGET)/dist/$(DIST)"
+	$(MAKE) --no-print-directory install PREFIX="$(TARGET)/dist/$(DIST)"
+	tar -C "$(TARGET)/dist" --owner=0 --group=0 -czf "$(TARGET)/dist/$(DIST).tar.gz" $(DIST)
+	@echo "Made $(TARGET)/dist/$(DIST).tar.gz"
