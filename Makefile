@@ -13,32 +13,30 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 DIST := weft-$(VERSION)-$(shell uname -m)
 ROOT = $(DESTDIR)$(PREFIX)
 
-HAS_MPI := $(wildcard mpi/Cargo.toml)
 HAS_VERBS := $(and $(wildcard btl-openib/Cargo.toml),$(shell pkg-config --exists libibverbs librdmacm 2>/dev/null && echo yes))
 
 .PHONY: build install stage test dist
 
 build:
-	$(CARGO) build --profile $(PROFILE) -p weft-cli $(if $(HAS_MPI),-p weft-mpi) $(if $(HAS_VERBS),-p weft-btl-openib)
+	$(CARGO) build --profile $(PROFILE) -p weft-cli -p weft-mpi $(if $(HAS_VERBS),-p weft-btl-openib)
 
 install: build
-	install -D "$(BUILT)/weft" "$(ROOT)/bin/weft"
-	for name in mpirun mpiexec mpicc mpicxx; do ln -sf weft "$(ROOT)/bin/$$name"; done
-ifdef HAS_MPI
-	install -D -C -m 644 "$(BUILT)/mpi.h" "$(ROOT)/include/mpi.h"
-	install -D "$(BUILT)/libmpi_abi.so" "$(ROOT)/lib/libmpi_abi.so.1"
-	ln -sf libmpi_abi.so.1 "$(ROOT)/lib/libmpi_abi.so"
-endif
+	@install -D "$(BUILT)/weft" "$(ROOT)/bin/weft"
+	@for name in mpirun mpiexec mpicc mpicxx; do ln -sf weft "$(ROOT)/bin/$$name"; done
+	@install -D -C -m 644 "$(BUILT)/mpi.h" "$(ROOT)/include/mpi.h"
+	@install -D "$(BUILT)/libmpi_abi.so" "$(ROOT)/lib/libmpi_abi.so.1"
+	@ln -sf libmpi_abi.so.1 "$(ROOT)/lib/libmpi_abi.so"
 ifdef HAS_VERBS
-	install -D "$(BUILT)/libweft_btl_openib.so" "$(ROOT)/lib/weft/mca_btl_openib.so"
+	@install -D "$(BUILT)/libweft_btl_openib.so" "$(ROOT)/lib/weft/mca_btl_openib.so"
 else
 	@echo "Left out the openib transport: it needs libibverbs-dev, librdmacm-dev and libclang-dev."
 endif
-	install -d "$(ROOT)/etc" "$(ROOT)/lib/pkgconfig" "$(ROOT)/share/bash-completion/completions"
-	for file in $(wildcard etc/*); do [ -e "$(ROOT)/$$file" ] || install -m 644 $$file "$(ROOT)/etc"; done
-	sed 's/@VERSION@/$(VERSION)/' packaging/weft.pc.in > "$(ROOT)/lib/pkgconfig/weft.pc"
-	for name in mpi mpi-c mpi-cxx; do ln -sf weft.pc "$(ROOT)/lib/pkgconfig/$$name.pc"; done
-	"$(BUILT)/weft" completions bash > "$(ROOT)/share/bash-completion/completions/weft"
+	@install -d "$(ROOT)/etc" "$(ROOT)/lib/pkgconfig" "$(ROOT)/share/bash-completion/completions"
+	@for file in $(wildcard etc/*); do [ -e "$(ROOT)/$$file" ] || install -m 644 $$file "$(ROOT)/etc"; done
+	@sed 's/@VERSION@/$(VERSION)/' packaging/weft.pc.in > "$(ROOT)/lib/pkgconfig/weft.pc"
+	@for name in mpi mpi-c mpi-cxx; do ln -sf weft.pc "$(ROOT)/lib/pkgconfig/$$name.pc"; done
+	@"$(BUILT)/weft" completions bash > "$(ROOT)/share/bash-completion/completions/weft"
+	@echo "Installed Weft in $(ROOT)"
 
 stage:
 	rm -rf "$(TARGET)/stage/etc"
