@@ -27,6 +27,15 @@ mod self_through_the_table {
     });
 }
 
+/// Only a transport between ranks has a peer to lose.
+mod tcp_through_the_table {
+    use super::*;
+
+    weft_btl::conformance_suite!(between_ranks: |job| {
+        first_module(through_table::<weft_btl_tcp::Tcp>(), job)
+    });
+}
+
 mod example_through_dlopen {
     use super::*;
 

@@ -1,6 +1,7 @@
 //! Holds every setting against every declaration, so that none is silently ignored.
 
-use crate::{Error, FileParams, Parameter, Selection, Setting, Settings, Source, open_mpi};
+use crate::{Error, FileParams, Parameter, Params, Selection, Setting, Settings, Source, open_mpi};
+use serde::Serialize;
 use std::collections::HashSet;
 use std::fmt;
 
@@ -16,7 +17,7 @@ pub struct Audit {
 }
 
 /// Something said about one setting.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Remark {
     pub setting: Setting,
     pub text: String,
@@ -48,6 +49,7 @@ impl Audit {
                 audit.note_override(settings, parameter);
             }
         }
+        audit.note_late_file_lists(settings);
         audit.note_undeclared(settings, parameters, excuse);
         Ok(audit)
     }
@@ -105,6 +107,20 @@ impl Audit {
         let beaten = settings.of(&parameter.declaration).find(|setting| !is_override(setting));
         if let Some(beaten) = beaten.filter(|beaten| beaten.value != winner.value) {
             self.warn(beaten, format!("ignored, since this site overrides it with {winner}"));
+        }
+    }
+
+    /// A list of files cannot come from those files, or from weaker ones.
+    fn note_late_file_lists(&mut self, settings: &Settings) {
+        for Parameter { declaration, setting, .. } in FileParams::describe(settings) {
+            let too_late = match declaration.name.as_str() {
+                "mca_base_envar_file_prefix" => Source::TuneFile,
+                "mca_base_param_files" => Source::UserFile,
+                _ => continue,
+            };
+            if let Some(setting) = setting.filter(|setting| setting.origin.source >= too_late) {
+                self.warn(&setting, "ignored in this file; set it by --mca or in the environment");
+            }
         }
     }
 

@@ -88,3 +88,8 @@ fn keep_last_of_each_name(settings: &mut Vec<Setting>) {
     settings.retain(|setting| seen.insert(setting.name().to_owned()));
     settings.reverse();
 }
+
+/// The start of `text`, made safe to print.
+fn excerpt(text: &str) -> String {
+    format!("{:?}", text.chars().take(60).collect::<String>())
+}

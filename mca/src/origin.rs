@@ -20,7 +20,7 @@ pub enum Source {
 
 impl Source {
     /// What the names of this source's environment variables begin with.
-    pub(crate) fn variable_prefix(self) -> Option<&'static str> {
+    pub fn variable_prefix(self) -> Option<&'static str> {
         match self {
             Self::WeftEnvironment => Some("WEFT_MCA_"),
             Self::OmpiEnvironment => Some("OMPI_MCA_"),

@@ -99,7 +99,7 @@ impl Candidate {
     }
 
     /// Whether `parameter` begins with `btl_`, this transport's name and `_`.
-    pub(super) fn owns(&self, parameter: &str) -> bool {
+    pub fn owns(&self, parameter: &str) -> bool {
         let rest = parameter.strip_prefix("btl_").and_then(|rest| rest.strip_prefix(self.name()));
         rest.is_some_and(|rest| rest.starts_with('_'))
     }

@@ -1,6 +1,6 @@
 //! Open MPI's file syntax: `name = value` lines, and the `--mca` and `-x` lines of tune files.
 
-use super::{Entry, Export, Mistake};
+use super::{Entry, Export, Mistake, excerpt};
 
 pub fn parse(text: &str) -> Result<Vec<Entry>, Mistake> {
     let mut entries = Vec::new();
@@ -102,11 +102,6 @@ fn parse_export(word: &str) -> Result<Entry, String> {
     let export = Export::new(word);
     checked_name(&export.name)?;
     Ok(Entry::Export(export))
-}
-
-/// The start of `text`, made safe to print.
-fn excerpt(text: &str) -> String {
-    format!("{:?}", text.chars().take(60).collect::<String>())
 }
 
 /// A line of a parameter file that sets `name` to `value`, with any line breaks made blanks.

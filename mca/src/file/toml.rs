@@ -1,6 +1,6 @@
 //! TOML files, where the path to a key, joined by `_`, is the parameter's name.
 
-use super::{Entry, Mistake};
+use super::{Entry, Mistake, excerpt};
 use toml::de::{DeTable, DeValue};
 
 /// Longer names are refused, since every key of a table repeats the table's name.
@@ -9,9 +9,10 @@ const MAX_NAME: usize = 256;
 pub fn parse(text: &str) -> Result<Vec<Entry>, Mistake> {
     let line_ends: Vec<_> = text.match_indices('\n').map(|(at, _)| at).collect();
     let line_at = |offset| 1 + line_ends.partition_point(|&end| end < offset);
-    let table = DeTable::parse(text).map_err(|error| Mistake {
-        line: line_at(error.span().unwrap_or_default().start),
-        reason: error.message().to_owned(),
+    let table = DeTable::parse(text).map_err(|error| {
+        let line = line_at(error.span().unwrap_or_default().start);
+        let written = excerpt(text.lines().nth(line - 1).unwrap_or_default());
+        Mistake { line, reason: format!("{}, in {written}", error.message()) }
     })?;
     let mut entries = Vec::new();
     flatten(table.get_ref(), "", &line_at, &mut entries)?;

@@ -80,6 +80,16 @@ fn the_override_file_warns_whom_it_beats_unless_told_not_to() {
 }
 
 #[test]
+fn a_list_of_files_that_comes_too_late_earns_a_warning() {
+    let site = Site::new();
+    site.write(
+        "home/.weft/mca-params.conf",
+        "mca_base_param_files = a\nmca_base_envar_file_prefix = b",
+    );
+    assert_eq!(audit(&site.load().unwrap()).warnings.len(), 2);
+}
+
+#[test]
 fn a_flood_of_unknown_names_is_counted_and_not_listed() {
     let text: String = (0..1000).map(|index| format!("name{index} = 1\n")).collect();
     let warnings = audit(&super::read_file("a.conf", text).unwrap()).warnings;

@@ -103,7 +103,8 @@ fn a_mistake_names_its_line() {
         ("a.conf", "/* a\nb = c", "*/"),
         ("a.conf", "--mca a", "value"),
         ("a.conf", "--bind-to core", "--mca or -x"),
-        ("a.toml", "a = 64k", ""),
+        ("a.toml", "a = 64k", "quoted"),
+        ("a.toml", "a =\u{a0}1", "\\u{a0}"),
         ("a.toml", "a = 2020-01-01", "a string"),
     ];
     for (name, mistake, hint) in cases {
