@@ -8,6 +8,7 @@ mod component;
 #[cfg(feature = "conformance")]
 pub mod conformance;
 mod descriptor;
+pub mod fence;
 mod job;
 mod memory;
 pub mod plugin;

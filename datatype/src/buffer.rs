@@ -67,6 +67,15 @@ impl Buffer {
         self.layout.is_none().then_some(self.base)
     }
 
+    /// The packed bytes, if they lie in memory just as they are.
+    #[inline]
+    pub fn as_bytes(&self) -> Option<&[u8]> {
+        let base = if self.len == 0 { ptr::dangling() } else { self.base.cast_const() };
+        // SAFETY: with no layout there are `len` bytes at `base`, and borrowing them is packing
+        // from them, for which the constructor's caller vouched.
+        self.layout.is_none().then(|| unsafe { std::slice::from_raw_parts(base, self.len) })
+    }
+
     /// Keeps the first `len` packed bytes at most.
     #[inline]
     pub fn truncate(&mut self, len: usize) {

@@ -1,0 +1,39 @@
+//! Asymmetric fences: the frequent side pays nothing, and the rare side pays a system call.
+//!
+//! A [`light`] fence and a [`Heavy::fence`] together order memory as two full fences would.
+
+use rustix::thread::{MembarrierCommand, membarrier};
+use std::sync::atomic::{Ordering, compiler_fence};
+
+/// The frequent side's fence. It is enough only if this process holds the matching [`Heavy`].
+#[inline(always)]
+pub fn light() {
+    compiler_fence(Ordering::SeqCst);
+}
+
+/// The right to issue the rare side's fence. Obtaining one takes microseconds while the process has
+/// one thread, and many milliseconds later. The kernel or a sandbox may deny it.
+#[derive(Clone, Copy)]
+pub struct Heavy(MembarrierCommand);
+
+impl Heavy {
+    /// For light fences in this process.
+    pub fn among_threads() -> Option<Self> {
+        membarrier(MembarrierCommand::RegisterPrivateExpedited).ok()?;
+        Some(Self(MembarrierCommand::PrivateExpedited))
+    }
+
+    /// For light fences in every process that has called this.
+    pub fn among_processes() -> Option<Self> {
+        membarrier(MembarrierCommand::RegisterGlobalExpedited).ok()?;
+        Some(Self(MembarrierCommand::GlobalExpedited))
+    }
+
+    /// Makes every running thread in scope pass a full fence before this returns.
+    pub fn fence(self) {
+        // Once registered, the call fails only while the kernel is short of memory.
+        while let Err(error) = membarrier(self.0) {
+            assert_eq!(error, rustix::io::Errno::NOMEM, "membarrier was denied after it was granted");
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Polling the transports, and passing what they report to the protocols.
+
+use super::{Engine, Transport};
+use crate::protocol::{Chore, Incoming, ModuleId, Protocol};
+use crate::wire::as_plain_eager;
+use crate::{Request, Sweep};
+use weft_btl::{Attributes, Flow, Header, Rank, Refusal, Sink, Wakeups};
+
+/// One module's way in to the protocols.
+struct Inlet<'a> {
+    protocol: &'a mut Protocol,
+    module: ModuleId,
+    attributes: &'a Attributes,
+    /// In a quick sweep, the receive after which there is no need to look further.
+    awaited: Option<Request>,
+}
+
+impl Sink for Inlet<'_> {
+    fn fragment(&mut self, rank: Rank, header: &Header, payload: &[u8]) -> Flow {
+        if let Some(peer) = self.protocol.peers.known(rank)
+            && let Some(envelope) = as_plain_eager(header, peer.sequence.received as u32)
+            && !peer.sequence.has_early()
+        {
+            peer.sequence.received += 1;
+            // Looking at a slot that the sender is about to fill would slow both ends down.
+            if let Some(completed) = self.protocol.on_eager(rank, envelope, payload)
+                && let Some(awaited) = self.awaited
+                && (completed == awaited || self.protocol.posted.is_empty())
+            {
+                return Flow::Enough;
+            }
+        } else {
+            self.protocol.on_packet(rank, Incoming { module: self.module, header, payload });
+            // The peer may be waiting for our answer, and a waiter for what has just completed.
+            if let Some(awaited) = self.awaited
+                && self.protocol.is_worth_a_pause(rank, awaited)
+            {
+                return Flow::Enough;
+            }
+        }
+        Flow::Continue
+    }
+
+    fn completed(&mut self, token: u64, result: Result<(), Refusal>) {
+        self.protocol.on_completed(token, result.is_ok());
+    }
+
+    fn connected(&mut self, rank: Rank) {
+        self.protocol.peers.chore(Chore::Activate(self.module));
+        self.protocol.on_connected(rank, self.module, *self.attributes);
+    }
+
+    fn lost(&mut self, rank: Rank, reason: &str) {
+        self.protocol.on_rail_lost(rank, self.module, reason.into());
+    }
+}
+
+impl Engine {
+    /// Takes in what has arrived and sends what can go; true if anything happened.
+    pub fn progress(&mut self, sweep: Sweep) -> bool {
+        let before = self.events;
+        self.sweep((sweep == Sweep::Quick).then_some(Request::SENT));
+        self.events != before
+    }
+
+    /// A full sweep, or a quick one that may stop once the `awaited` request is complete.
+    #[inline(always)]
+    pub(crate) fn sweep(&mut self, awaited: Option<Request>) {
+        self.settle();
+        self.turn = self.turn.wrapping_add(1);
+        let (sweep, turn) = if awaited.is_some() { (Sweep::Quick, self.turn) } else { (Sweep::Full, 0) };
+        for active in self.active.iter().filter(|active| turn & active.skip_mask == 0) {
+            let Transport { btl, attributes, .. } = &mut self.transports[usize::from(active.module)];
+            let mut inlet = Inlet { protocol: &mut self.protocol, module: active.module, attributes, awaited };
+            if btl.poll(sweep, &mut inlet) {
+                self.events = self.events.wrapping_add(1);
+            }
+        }
+        self.settle();
+    }
+
+    /// Sends what can go, and holds nothing back.
+    #[inline(always)]
+    pub(crate) fn settle(&mut self) {
+        if self.protocol.peers.unsettled {
+            self.pump_and_flush();
+        }
+    }
+
+    #[inline(never)]
+    fn pump_and_flush(&mut self) {
+        self.pump();
+        if self.unflushed {
+            let flushed = self.active.iter().map(|active| self.transports[usize::from(active.module)].btl.flush());
+            self.unflushed = flushed.filter(|flushed| !flushed).count() > 0;
+            self.review_settled();
+            self.events = self.events.wrapping_add(u32::from(!self.unflushed));
+        }
+    }
+
+    /// The descriptors of all modules.
+    pub fn wakeups(&self) -> impl Iterator<Item = Wakeups> {
+        self.transports.iter().map(|transport| transport.btl.wakeups())
+    }
+
+    /// Prepares for a sleep on the [`wakeups`](Self::wakeups); false if there is work to do first.
+    pub fn arm(&mut self) -> bool {
+        let before = self.events;
+        self.settle();
+        self.events == before
+            && self.active.iter().all(|active| self.transports[usize::from(active.module)].btl.arm())
+    }
+
+    /// Clears the wake-ups and deals with the transports' rare events. Any sleep must be armed anew.
+    pub fn attend(&mut self) {
+        for (module, Transport { btl, attributes, .. }) in (0..=ModuleId::MAX).zip(&mut self.transports) {
+            btl.attend(&mut Inlet { protocol: &mut self.protocol, module, attributes, awaited: None });
+        }
+        self.stir();
+        self.settle();
+    }
+}

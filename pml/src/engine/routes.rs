@@ -1,0 +1,99 @@
+//! Choosing the modules that serve a peer.
+
+use super::{Active, Engine};
+use crate::protocol::{Chore, ModuleId};
+use std::io::Write;
+use weft_btl::Rank;
+
+/// A module this many times slower than another active one is polled less often while spinning.
+const SLUGGISH: u32 = 10;
+const SLUGGISH_SKIP_MASK: u32 = 15;
+
+impl Engine {
+    pub(super) fn do_chore(&mut self, chore: Chore) {
+        match chore {
+            Chore::Connect(rank) => self.connect(rank),
+            Chore::Activate(module) => self.activate(module),
+            Chore::Disconnect(module, rank) => self.transports[usize::from(module)].btl.disconnect(rank),
+            Chore::Deregister(it) => self.transports[usize::from(it.module)].btl.deregister(it.key),
+            // Both ends learn of it, and one speaks.
+            Chore::Warn(module, rank) if self.rank < rank => {
+                let (component, reason) = (self.transports[usize::from(module)].component.clone(), self.why_lost(rank));
+                let _ = writeln!(
+                    std::io::stderr(),
+                    "weft: warning: a {component} rail between ranks {} and {rank} has failed, \
+                     and its traffic has moved to the others ({reason})",
+                    self.rank
+                );
+            }
+            Chore::Warn(..) => {}
+        }
+    }
+
+    /// Starts links on the most exclusive modules that reach `rank` and have not been tried.
+    fn connect(&mut self, rank: Rank) {
+        loop {
+            let peer = self.protocol.peers.get(rank);
+            let levels = self.transports.iter().map(|transport| transport.attributes.exclusivity);
+            let untried = levels.filter(|&level| peer.tried_down_to.is_none_or(|tried| level < tried));
+            let level = match untried.max() {
+                _ if peer.lost => return,
+                Some(level) => *peer.tried_down_to.insert(level),
+                None if peer.rails.is_empty() => return self.give_up(rank),
+                None => return,
+            };
+            if let Err(reason) = self.connect_level(rank, level) {
+                return self.protocol.lose_peer(rank, reason);
+            }
+            if !self.protocol.peers.get(rank).rails.is_empty() {
+                return self.log_choice(rank);
+            }
+        }
+    }
+
+    fn connect_level(&mut self, rank: Rank, exclusivity: u32) -> Result<(), String> {
+        for module in (0..=ModuleId::MAX).take(self.transports.len()) {
+            let transport = &mut self.transports[usize::from(module)];
+            if transport.attributes.exclusivity == exclusivity
+                && self.protocol.peers.get(rank).rail(module).is_none()
+                && let Some(address) = self.directory.address(rank, &transport.component)?
+                && transport.btl.connect(rank, &address)
+            {
+                self.protocol.add_rail(rank, module, transport.attributes);
+                self.activate(module);
+            }
+        }
+        Ok(())
+    }
+
+    fn give_up(&mut self, rank: Rank) {
+        let mut components: Vec<&str> = self.transports.iter().map(|it| it.component.as_str()).collect();
+        components.dedup();
+        let reason = format!(
+            "none of the transports in use ({}) reaches it; check that it is running, and that \
+             `--mca btl` leaves both ranks a transport in common",
+            components.join(", ")
+        );
+        self.protocol.lose_peer(rank, reason);
+    }
+
+    fn log_choice(&mut self, rank: Rank) {
+        for rail in &self.protocol.peers.get(rank).rails {
+            let component = &self.transports[usize::from(rail.module)].component;
+            tracing::info!(target: "btl", "rank {} reaches rank {rank} by {component}", self.rank);
+        }
+    }
+
+    fn activate(&mut self, module: ModuleId) {
+        if self.active.iter().any(|active| active.module == module) {
+            return;
+        }
+        self.active.push(Active { module, skip_mask: 0 });
+        let latency = |active: &Active| self.transports[usize::from(active.module)].attributes.latency;
+        let quickest = self.active.iter().map(latency).filter(|&latency| latency > 0).min().unwrap_or(0);
+        for active in &mut self.active {
+            let sluggish = latency(active) > quickest.saturating_mul(SLUGGISH);
+            active.skip_mask = if sluggish { SLUGGISH_SKIP_MASK } else { 0 };
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! The point-to-point messaging layer: matching, protocols, flow control and progress.
+//!
+//! It is three layers, each of which knows only the one before:
+//! - `protocol` takes events and queues actions. It does no I/O and reads no clock.
+//! - [`Engine`] feeds it from the transports and carries out its actions. It never blocks.
+//! - [`Pml`] shares an engine among threads, waits, and runs the helper thread.
+
+mod engine;
+mod envelope;
+mod matcher;
+mod params;
+mod progress;
+mod protocol;
+mod request;
+mod slots;
+mod wire;
+
+pub use engine::{Directory, Engine, Module, Setup};
+pub use envelope::{ANY_SOURCE, ANY_TAG, Envelope, Outcome, Pattern, SendMode, Status};
+pub use params::{PmlParams, ProgressMode};
+pub use progress::{Caller, Guard, Hook, Pml};
+pub use request::{Message, Request, Stale};
+pub use weft_btl::{Rank, Span, Sweep};

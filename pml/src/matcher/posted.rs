@@ -1,0 +1,141 @@
+//! Receives that wait for a message. The earliest that accepts a message gets it.
+
+use super::{CLASSES, Filter, SHORT_QUEUE};
+use crate::Envelope;
+use rustc_hash::FxHashMap;
+use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
+
+/// A receive's place in the order of posting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Ticket(u64);
+
+#[derive(Clone, Copy)]
+struct Waiting<T> {
+    ticket: Ticket,
+    receive: T,
+}
+
+/// The receives that share a filter, oldest first. Most filters have one, which needs no queue.
+struct Line<T> {
+    first: Waiting<T>,
+    #[expect(clippy::box_collection, reason = "it keeps the hash table's entries small")]
+    rest: Option<Box<VecDeque<Waiting<T>>>>,
+}
+
+pub(crate) struct Posted<T> {
+    /// Receives that are not hashed yet. All are younger than every hashed one.
+    recent: VecDeque<(Filter, Waiting<T>)>,
+    hashed: FxHashMap<Filter, Line<T>>,
+    lines_by_class: [usize; CLASSES],
+    tickets_issued: u64,
+}
+
+impl<T> Default for Posted<T> {
+    fn default() -> Self {
+        Self {
+            recent: VecDeque::new(),
+            hashed: FxHashMap::default(),
+            lines_by_class: [0; CLASSES],
+            tickets_issued: 0,
+        }
+    }
+}
+
+impl<T: Copy> Posted<T> {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.recent.is_empty() && self.hashed.is_empty()
+    }
+
+    /// Queues the receive that `make` returns, given the ticket with which it can be withdrawn.
+    #[inline]
+    pub fn post(&mut self, wanted: Envelope, make: impl FnOnce(Ticket) -> T) -> T {
+        let ticket = Ticket(self.tickets_issued);
+        self.tickets_issued += 1;
+        let receive = make(ticket);
+        self.recent.push_back((Filter(wanted), Waiting { ticket, receive }));
+        receive
+    }
+
+    /// Removes the earliest receive that accepts `envelope`.
+    #[inline]
+    pub fn take(&mut self, envelope: Envelope) -> Option<T> {
+        if self.hashed.is_empty() {
+            let &(filter, waiting) = self.recent.front()?;
+            if filter.accepts(envelope) {
+                self.recent.pop_front();
+                return Some(waiting.receive);
+            }
+        }
+        self.search(envelope)
+    }
+
+    #[inline(never)]
+    fn search(&mut self, envelope: Envelope) -> Option<T> {
+        if let Some(receive) = self.take_hashed(envelope) {
+            return Some(receive);
+        }
+        while self.recent.len() > SHORT_QUEUE {
+            let (filter, waiting) = self.recent.pop_front()?;
+            if filter.accepts(envelope) {
+                return Some(waiting.receive);
+            }
+            self.hash(filter, waiting);
+        }
+        let place = self.recent.iter().position(|(filter, _)| filter.accepts(envelope))?;
+        let found = if place == 0 { self.recent.pop_front() } else { self.recent.remove(place) };
+        found.map(|(_, waiting)| waiting.receive)
+    }
+
+    #[inline]
+    fn hash(&mut self, filter: Filter, waiting: Waiting<T>) {
+        match self.hashed.entry(filter) {
+            Entry::Occupied(line) => line.into_mut().rest.get_or_insert_default().push_back(waiting),
+            Entry::Vacant(place) => {
+                place.insert(Line { first: waiting, rest: None });
+                self.lines_by_class[filter.class()] += 1;
+            }
+        }
+    }
+
+    #[inline]
+    fn take_hashed(&mut self, envelope: Envelope) -> Option<T> {
+        if self.lines_by_class[0] == self.hashed.len() {
+            return self.take_first(Filter(envelope));
+        }
+        let (_, earliest) = (0..CLASSES)
+            .filter(|&class| self.lines_by_class[class] > 0)
+            .map(|class| Filter::accepting(envelope, class))
+            .filter_map(|filter| Some((self.hashed.get(&filter)?.first.ticket, filter)))
+            .min_by_key(|&(ticket, _)| ticket)?;
+        self.take_first(earliest)
+    }
+
+    #[inline]
+    fn take_first(&mut self, filter: Filter) -> Option<T> {
+        let Line { first, rest } = self.hashed.remove(&filter)?;
+        match rest.and_then(|mut rest| Some((rest.pop_front()?, rest))) {
+            Some((next, rest)) => {
+                self.hashed.insert(filter, Line { first: next, rest: Some(rest) });
+            }
+            None => self.lines_by_class[filter.class()] -= 1,
+        }
+        Some(first.receive)
+    }
+
+    /// Removes the receive that was posted for `wanted` under `ticket`.
+    pub fn withdraw(&mut self, wanted: Envelope, ticket: Ticket) {
+        if let Ok(place) = self.recent.binary_search_by_key(&ticket, |(_, entry)| entry.ticket) {
+            self.recent.remove(place);
+        } else if let Some(line) = self.hashed.get_mut(&Filter(wanted)) {
+            if line.first.ticket == ticket {
+                self.take_first(Filter(wanted));
+            } else if let Some(rest) = &mut line.rest
+                && let Ok(place) = rest.binary_search_by_key(&ticket, |entry| entry.ticket)
+            {
+                rest.remove(place);
+            }
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! The calls that programs make: blocking ones, and tests.
+
+use super::patience::Patience;
+use super::{Caller, Guard, Pml};
+use crate::{Engine, Envelope, Outcome, Pattern, ProgressMode, Request, SendMode, Stale, Status};
+use weft_btl::Rank;
+use weft_datatype::Buffer;
+
+impl Pml {
+    /// Sends to the rank `peer` of the job, and returns when the buffer may be reused.
+    #[inline(always)]
+    pub fn send(&self, peer: Rank, envelope: Envelope, buffer: Buffer, mode: SendMode) -> Status {
+        let mut guard = self.lock();
+        if mode == SendMode::Standard && guard.send_express(peer, envelope, &buffer, false) {
+            if !guard.is_flushed() {
+                self.finish_send(guard, Request::SENT);
+            }
+            return Status::SENT;
+        }
+        let request = guard.send_in_turn(peer, envelope, buffer, mode);
+        self.finish_send(guard, request)
+    }
+
+    #[inline(never)]
+    fn finish_send(&self, guard: Guard<'_>, request: Request) -> Status {
+        // With no helper, bytes left in a transport would stay there until the next call.
+        let must_flush = guard.held.mode == ProgressMode::Polling;
+        self.wait_holding(guard, request, |engine| {
+            if must_flush && engine.holds_bytes() { None } else { take_own(engine, request) }
+        })
+    }
+
+    #[inline(always)]
+    pub fn recv(&self, pattern: Pattern, buffer: Buffer) -> Status {
+        let mut guard = self.lock();
+        let request = guard.irecv(pattern, buffer);
+        self.wait_holding(guard, request, |engine| take_own(engine, request))
+    }
+
+    /// Sends and receives at once. The status is the receive's, unless only the send failed.
+    #[inline(always)]
+    pub fn sendrecv(&self, peer: Rank, envelope: Envelope, outgoing: Buffer, pattern: Pattern, incoming: Buffer) -> Status {
+        let mut guard = self.lock();
+        let receive = guard.irecv(pattern, incoming);
+        if guard.send_express(peer, envelope, &outgoing, false) {
+            return self.wait_holding(guard, receive, |engine| take_own(engine, receive));
+        }
+        let send = guard.send_in_turn(peer, envelope, outgoing, SendMode::Standard);
+        self.finish_exchange(guard, send, receive)
+    }
+
+    #[inline(never)]
+    fn finish_exchange(&self, guard: Guard<'_>, send: Request, receive: Request) -> Status {
+        let sent = self.finish_send(guard, send);
+        let mut guard = self.lock();
+        if sent.outcome != Outcome::Done {
+            guard.cancel(receive);
+        }
+        let received = self.wait_holding(guard, receive, |engine| take_own(engine, receive));
+        if sent.outcome == Outcome::Done { received } else { Status { outcome: sent.outcome, ..received } }
+    }
+
+    #[inline(always)]
+    pub fn isend(&self, peer: Rank, envelope: Envelope, buffer: Buffer, mode: SendMode) -> Request {
+        self.lock().isend(peer, envelope, buffer, mode)
+    }
+
+    #[inline(always)]
+    pub fn irecv(&self, pattern: Pattern, buffer: Buffer) -> Request {
+        self.lock().irecv(pattern, buffer)
+    }
+
+    /// Waits for a request, and frees it.
+    #[inline(always)]
+    pub fn wait(&self, request: Request) -> Result<Status, Stale> {
+        self.wait_holding(self.lock(), request, |engine| engine.take(request).transpose())
+    }
+
+    /// Drives progress until `ready` answers. It is asked under the lock, after every event.
+    #[inline(always)]
+    pub fn wait_until<T>(&self, ready: impl FnMut(&mut Engine) -> Option<T>) -> T {
+        self.wait_holding(self.lock(), Request::SENT, ready)
+    }
+
+    #[inline(always)]
+    fn wait_holding<'a, T>(&'a self, mut guard: Guard<'a>, awaited: Request, mut ready: impl FnMut(&mut Engine) -> Option<T>) -> T {
+        self.helper.note_call();
+        guard.settle();
+        let mut patience = Patience::default();
+        loop {
+            if let Some(result) = ready(&mut guard) {
+                return result;
+            }
+            guard = self.take_turn(guard, awaited, &mut patience);
+        }
+    }
+
+    /// One turn of a wait: a pause of whatever length is due, and then a sweep.
+    #[inline(never)]
+    fn take_turn<'a>(&'a self, mut guard: Guard<'a>, awaited: Request, patience: &mut Patience) -> Guard<'a> {
+        let is_first = patience.begin_turn(guard.events());
+        if patience.is_exhausted() {
+            *patience = Patience::default();
+            guard = self.sleep(guard);
+            guard.sweep(None);
+            return guard;
+        }
+        if !is_first {
+            let hooked = guard.has_hook_users();
+            guard.step_out();
+            if hooked {
+                self.run_hook(Caller::User);
+            }
+            let yielded = patience.pause(&self.crowding);
+            self.helper.note_call();
+            guard = self.lock();
+            if yielded {
+                self.attend_if_alone(&mut guard);
+            }
+        }
+        guard.sweep(Some(awaited));
+        guard
+    }
+
+    /// Takes in all that has arrived, runs the hook, and then calls `check` under the lock.
+    #[inline(always)]
+    pub fn test<T>(&self, check: impl FnOnce(&mut Engine) -> T) -> T {
+        let mut guard = self.lock();
+        self.helper.note_call();
+        let before = guard.events();
+        guard.sweep(None);
+        let idle = guard.events() == before;
+        if guard.has_hook_users() | (guard.held.mode == ProgressMode::Polling) | self.crowding.is_time_to_yield(idle) {
+            guard = self.prolong_test(guard, idle);
+        }
+        check(&mut guard)
+    }
+
+    #[inline(never)]
+    fn prolong_test<'a>(&'a self, mut guard: Guard<'a>, idle: bool) -> Guard<'a> {
+        if self.alarms.is_due() {
+            self.attend_if_alone(&mut guard);
+        }
+        let hooked = guard.has_hook_users();
+        guard.step_out();
+        if hooked {
+            self.run_hook(Caller::User);
+        }
+        if idle {
+            self.crowding.yield_if_due();
+        }
+        self.lock()
+    }
+}
+
+/// The status of a request that no other thread knows of.
+#[inline(always)]
+fn take_own(engine: &mut Engine, request: Request) -> Option<Status> {
+    engine.take(request).expect("the request is this call's own")
+}

@@ -1,0 +1,229 @@
+//! A lock that costs the thread that keeps using it two plain stores.
+//!
+//! The lock is biased towards one thread, which enters by raising a flag on its own seat. Any other
+//! thread takes an ordinary spin lock, removes the bias, and pays for a heavy fence to be sure of
+//! seeing that flag. Threads that keep taking turns simply share the spin lock.
+
+use std::cell::UnsafeCell;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::ptr;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
+use weft_btl::fence::{self, Heavy};
+
+/// Entries in a row that earn a thread the bias. It doubles whenever that turns out a mistake.
+const FIRST_STREAK: u32 = 16;
+const LONGEST_STREAK: u32 = 1 << 14;
+const SPINS_BEFORE_YIELD: u32 = 64;
+
+/// Each thread that ever had the bias has its own, so one that lost it cannot disturb the next.
+struct Seat {
+    thread: usize,
+    inside: AtomicBool,
+}
+
+/// The seat of no thread, which stands for the absence of a bias.
+static NOBODY: Seat = Seat { thread: 0, inside: AtomicBool::new(false) };
+
+/// What the holder of the spin lock knows.
+struct History {
+    #[expect(clippy::vec_box, reason = "seats must not move")]
+    seats: Vec<Box<Seat>>,
+    last_thread: usize,
+    streak: u32,
+    streak_needed: u32,
+    /// Who is to have the bias once the spin lock is released.
+    heir: Option<*mut Seat>,
+}
+
+pub(super) struct BiasedLock<T> {
+    /// `NOBODY` or one of `history.seats`. Only the holder of the spin lock changes it.
+    favoured: AtomicPtr<Seat>,
+    taken: AtomicBool,
+    history: UnsafeCell<History>,
+    heavy: Option<Heavy>,
+    value: UnsafeCell<T>,
+}
+
+// SAFETY: the pointers in `history` lead to seats that the lock owns.
+unsafe impl<T: Send> Send for BiasedLock<T> {}
+// SAFETY: `value` is reached only through a `Held`, of which there is one at a time, and `history`
+// only by the holder of the spin lock.
+unsafe impl<T: Send> Sync for BiasedLock<T> {}
+
+pub(super) struct Held<'a, T> {
+    lock: &'a BiasedLock<T>,
+    /// The seat by which we came in, or none if by the spin lock.
+    seat: Option<&'a Seat>,
+    stays_on_its_thread: PhantomData<*mut T>,
+}
+
+/// A number that no other live thread has, and that is not zero.
+#[inline(always)]
+fn this_thread() -> usize {
+    std::cfg_select! {
+        target_arch = "x86_64" => {
+            let thread;
+            // SAFETY: the ABI keeps the thread pointer at offset 0 of the `fs` segment. Reading it
+            // here spares a shared library the call that a thread-local variable would cost.
+            unsafe {
+                std::arch::asm!("mov {}, fs:0", out(reg) thread, options(nostack, nomem, pure, preserves_flags));
+            }
+            thread
+        }
+        _ => {
+            // SAFETY: `pthread_self` has no preconditions.
+            unsafe { libc::pthread_self() as usize }
+        }
+    }
+}
+
+fn spin_while(blocked: impl Fn() -> bool) {
+    for spins in (0..).take_while(|_: &u64| blocked()) {
+        if spins < SPINS_BEFORE_YIELD.into() { std::hint::spin_loop() } else { std::thread::yield_now() }
+    }
+}
+
+fn nobody() -> *mut Seat {
+    ptr::from_ref(&NOBODY).cast_mut()
+}
+
+impl<T> BiasedLock<T> {
+    pub fn new(value: T) -> Self {
+        let history = History { seats: Vec::new(), last_thread: 0, streak: 0, streak_needed: FIRST_STREAK, heir: None };
+        Self {
+            favoured: AtomicPtr::new(nobody()),
+            taken: AtomicBool::new(false),
+            history: UnsafeCell::new(history),
+            heavy: Heavy::among_threads(),
+            value: UnsafeCell::new(value),
+        }
+    }
+
+    #[inline(always)]
+    fn favoured(&self) -> &Seat {
+        // SAFETY: it is `NOBODY` or a seat in `history`, which live as long as the lock.
+        unsafe { &*self.favoured.load(Acquire) }
+    }
+
+    #[inline(always)]
+    pub fn lock(&self) -> Held<'_, T> {
+        let seat = self.favoured();
+        if seat.thread == this_thread() {
+            assert!(!seat.inside.load(Relaxed), "Weft was called from inside one of its own calls");
+            seat.inside.store(true, Relaxed);
+            // Pairs with the heavy fence in `take`: it sees our flag, or we see the bias gone.
+            fence::light();
+            if ptr::eq(self.favoured(), seat) {
+                return Held { lock: self, seat: Some(seat), stays_on_its_thread: PhantomData };
+            }
+            seat.inside.store(false, Release);
+        }
+        self.lock_unfavoured();
+        Held { lock: self, seat: None, stays_on_its_thread: PhantomData }
+    }
+
+    #[cold]
+    fn lock_unfavoured(&self) {
+        let ousted = self.take();
+        // SAFETY: we hold the spin lock.
+        let history = unsafe { &mut *self.history.get() };
+        let thread = this_thread();
+        if std::mem::replace(&mut history.last_thread, thread) != thread {
+            history.streak = 0;
+            if ousted != nobody() {
+                history.streak_needed = LONGEST_STREAK.min(4 * history.streak_needed);
+            }
+        }
+        history.streak = history.streak.saturating_add(1);
+        if history.streak >= history.streak_needed && self.heavy.is_some() {
+            let place = history.seats.iter().position(|seat| seat.thread == thread).unwrap_or_else(|| {
+                history.seats.push(Box::new(Seat { thread, inside: AtomicBool::new(false) }));
+                history.seats.len() - 1
+            });
+            history.heir = Some(ptr::from_ref(&*history.seats[place]).cast_mut());
+        }
+    }
+
+    /// Locks for a thread that comes seldom, and leaves the bias where it was.
+    pub fn visit(&self) -> Held<'_, T> {
+        let ousted = self.take();
+        // SAFETY: we hold the spin lock.
+        unsafe { (*self.history.get()).heir = Some(ousted) };
+        Held { lock: self, seat: None, stays_on_its_thread: PhantomData }
+    }
+
+    /// Takes the spin lock and removes the bias, which it answers.
+    fn take(&self) -> *mut Seat {
+        while self.taken.swap(true, Acquire) {
+            spin_while(|| self.taken.load(Relaxed));
+        }
+        let seat = self.favoured();
+        if let Some(heavy) = self.heavy.filter(|_| seat.thread != 0) {
+            self.favoured.store(nobody(), Relaxed);
+            if seat.thread != this_thread() {
+                heavy.fence();
+            }
+            spin_while(|| seat.inside.load(Acquire)); // Pairs with the Release in `Held::drop`.
+        }
+        ptr::from_ref(seat).cast_mut()
+    }
+
+    #[cold]
+    fn unlock_unfavoured(&self) {
+        // SAFETY: we hold the spin lock.
+        if let Some(seat) = unsafe { (*self.history.get()).heir.take() } {
+            self.favoured.store(seat, Release); // Pairs with the Acquire in `favoured`.
+        }
+        self.taken.store(false, Release);
+    }
+}
+
+impl<T> Drop for Held<'_, T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        match self.seat {
+            Some(seat) => seat.inside.store(false, Release),
+            None => self.lock.unlock_unfavoured(),
+        }
+    }
+}
+
+impl<T> Deref for Held<'_, T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        // SAFETY: we came in by the favoured seat while the bias stood, or hold the spin lock and
+        // have seen that seat empty after removing the bias. Either excludes all other threads.
+        unsafe { &*self.lock.value.get() }
+    }
+}
+
+impl<T> DerefMut for Held<'_, T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: as in `deref`, and `lock` lets no thread in twice.
+        unsafe { &mut *self.lock.value.get() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::BiasedLock;
+
+    #[test]
+    fn no_update_is_lost_as_the_bias_moves() {
+        const ROUNDS: u64 = 200_000;
+        let lock = BiasedLock::new(0u64);
+        let bump = |count: &mut u64| *count = std::hint::black_box(*count) + 1;
+        std::thread::scope(|scope| {
+            for _ in 0..3 {
+                scope.spawn(|| (0..ROUNDS).for_each(|_| bump(&mut lock.lock())));
+            }
+            scope.spawn(|| (0..ROUNDS / 100).for_each(|_| bump(&mut lock.visit())));
+        });
+        assert_eq!(*lock.lock(), 3 * ROUNDS + ROUNDS / 100);
+    }
+}

@@ -1,0 +1,138 @@
+//! Sharing the engine among threads, and keeping it moving.
+
+mod calls;
+mod helper;
+mod lock;
+mod patience;
+mod sleep;
+
+use crate::{Engine, ProgressMode, Setup};
+use helper::Helper;
+use lock::{BiasedLock, Held};
+use patience::Crowding;
+use sleep::{Alarms, Sleepers};
+use std::io;
+use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, OnceLock};
+
+/// Who runs the progress hook.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Caller {
+    /// One of the program's threads, inside a call.
+    User,
+    /// The helper thread, on which the program's own callbacks must not run.
+    Helper,
+}
+
+/// Advances the work of a layer above. It runs outside the lock, on any thread, and must not block.
+pub type Hook = Box<dyn Fn(Caller) + Send + Sync>;
+
+/// An [`Engine`] that any thread may use and wait on.
+pub struct Pml {
+    shared: BiasedLock<Shared>,
+    hook: OnceLock<Hook>,
+    crowding: Crowding,
+    alarms: Alarms,
+    helper: Helper,
+}
+
+/// All that is under the lock.
+struct Shared {
+    engine: Engine,
+    sleepers: Sleepers,
+    mode: ProgressMode,
+    /// The helper's timer runs, or there is no helper to ask for.
+    help_is_arranged: bool,
+}
+
+/// The engine, locked. The holder must not block, nor lock again, nor run the program's code.
+pub struct Guard<'a> {
+    pml: &'a Pml,
+    held: Held<'a, Shared>,
+}
+
+impl Pml {
+    /// Starts in polling mode. `crowded` says that the host has more ranks than cores.
+    ///
+    /// This is quick only while the process has a single thread.
+    pub fn new(setup: Setup, crowded: bool) -> io::Result<Arc<Self>> {
+        let crowding = Crowding::new(crowded, setup.params.yield_when_idle);
+        let engine = Engine::new(setup);
+        let alarms = Alarms::new(engine.wakeups())?;
+        let shared = Shared { engine, sleepers: Sleepers::default(), mode: ProgressMode::Polling, help_is_arranged: true };
+        Ok(Arc::new(Self { shared: BiasedLock::new(shared), hook: OnceLock::new(), crowding, alarms, helper: Helper::new()? }))
+    }
+
+    /// Raises the progress mode to `wanted`, and answers the mode in force. It is never lowered.
+    pub fn raise_mode(self: &Arc<Self>, wanted: ProgressMode) -> io::Result<ProgressMode> {
+        let mut guard = self.lock();
+        if (guard.held.mode, wanted) == (ProgressMode::Polling, ProgressMode::Interrupt) {
+            self.start_helper()?;
+            guard.hold_sends();
+            (guard.held.mode, guard.held.help_is_arranged) = (wanted, false);
+        }
+        Ok(guard.held.mode)
+    }
+
+    /// Sets what runs after each turn of progress while the engine has hook users.
+    /// Only the first call has any effect.
+    pub fn set_hook(&self, hook: Hook) {
+        let _ = self.hook.set(hook);
+    }
+
+    fn run_hook(&self, caller: Caller) {
+        if let Some(hook) = self.hook.get() {
+            hook(caller);
+        }
+    }
+
+    #[inline(always)]
+    pub fn lock(&self) -> Guard<'_> {
+        Guard { pml: self, held: self.shared.lock() }
+    }
+
+    /// Stops the helper and closes the transports. Every later operation fails.
+    pub fn close(&self) {
+        self.stop_helper();
+        let mut guard = self.lock();
+        guard.held.help_is_arranged = true;
+        guard.close();
+    }
+}
+
+impl Guard<'_> {
+    /// Unlocks for a moment inside a call, which will see to the work that is pending itself.
+    #[inline(always)]
+    fn step_out(self) {
+        let this = std::mem::ManuallyDrop::new(self);
+        // SAFETY: `this` is never dropped or used again, so `held` is moved out just once.
+        let mut held = unsafe { std::ptr::read(&this.held) };
+        this.pml.wake_sleepers(&mut held);
+    }
+}
+
+impl Drop for Guard<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.pml.wake_sleepers(&mut self.held);
+        if self.held.engine.needs_progress() {
+            self.pml.helper.request(&mut self.held);
+        }
+    }
+}
+
+impl Deref for Guard<'_> {
+    type Target = Engine;
+
+    #[inline(always)]
+    fn deref(&self) -> &Engine {
+        &self.held.engine
+    }
+}
+
+impl DerefMut for Guard<'_> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Engine {
+        &mut self.held.engine
+    }
+}

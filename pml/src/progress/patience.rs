@@ -1,0 +1,98 @@
+//! How long to spin, when to yield, and when to sleep.
+
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+/// Idle turns before the first yield, when nothing else wants the core.
+const MOST_SPINS: u32 = 1024;
+/// What each yield that found the core free earns back.
+const SPINS_EARNED: u32 = 16;
+/// A yield that takes longer than this has let another thread run.
+const UNCONTESTED_YIELD: Duration = Duration::from_nanos(1200);
+/// A waiter sleeps when nothing has happened for this long.
+const WAKEFULNESS: Duration = Duration::from_millis(2);
+
+/// Learns from how long yields take whether the core is shared, whatever the reason for that:
+/// more ranks or threads than cores, a quota, or another job.
+pub(super) struct Crowding {
+    spins: AtomicU32,
+    adapts: bool,
+    idle_tests: AtomicU32,
+}
+
+impl Crowding {
+    pub fn new(crowded: bool, always_yield: Option<bool>) -> Self {
+        let spins = if always_yield.unwrap_or(crowded) { 0 } else { MOST_SPINS };
+        Self { spins: spins.into(), adapts: always_yield.is_none(), idle_tests: 0.into() }
+    }
+
+    /// Counts a test, since a loop of tests is a wait too; true if it should yield.
+    #[inline(always)]
+    pub fn is_time_to_yield(&self, idle: bool) -> bool {
+        let idle_tests = if idle { self.idle_tests.load(Relaxed) + 1 } else { 0 };
+        self.idle_tests.store(idle_tests, Relaxed);
+        idle_tests > self.spins.load(Relaxed)
+    }
+
+    pub fn yield_if_due(&self) {
+        if self.idle_tests.load(Relaxed) > self.spins.load(Relaxed) {
+            self.idle_tests.store(0, Relaxed);
+            self.yield_now();
+        }
+    }
+
+    /// Yields, and answers the time after it.
+    fn yield_now(&self) -> Instant {
+        let start = Instant::now();
+        std::thread::yield_now();
+        let end = Instant::now();
+        if self.adapts {
+            let spins = self.spins.load(Relaxed);
+            let contested = end - start > UNCONTESTED_YIELD;
+            self.spins.store(if contested { spins / 4 } else { MOST_SPINS.min(spins + SPINS_EARNED) }, Relaxed);
+        }
+        end
+    }
+}
+
+/// One wait's record of how long nothing has happened.
+#[derive(Default)]
+pub(super) struct Patience {
+    events: Option<u32>,
+    spins: u32,
+    /// When the first yield since the last event ended.
+    idle_since: Option<Instant>,
+    exhausted: bool,
+}
+
+impl Patience {
+    /// Starts afresh if the engine's count of events has moved; true on a wait's first turn.
+    #[inline(always)]
+    pub fn begin_turn(&mut self, events: u32) -> bool {
+        let seen = self.events;
+        if seen != Some(events) {
+            *self = Self { events: Some(events), ..Self::default() };
+        }
+        seen.is_none()
+    }
+
+    #[inline(always)]
+    pub fn is_exhausted(&self) -> bool {
+        self.exhausted
+    }
+
+    /// Lets a moment pass; true if that was by yielding.
+    #[inline(always)]
+    pub fn pause(&mut self, crowding: &Crowding) -> bool {
+        if self.spins < crowding.spins.load(Relaxed) {
+            self.spins += 1;
+            std::hint::spin_loop();
+            return false;
+        }
+        self.spins = u32::MAX;
+        let now = crowding.yield_now();
+        self.exhausted = now - *self.idle_since.get_or_insert(now) > WAKEFULNESS;
+        true
+    }
+}

@@ -1,0 +1,132 @@
+//! Sleeping in a wait. One sleeper, the watcher, has the transports' descriptors; the others wait
+//! for it or for any thread that makes something happen.
+
+use super::{Guard, Pml, Shared};
+use crate::ProgressMode;
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd};
+use rustix::thread::futex;
+use rustix::time::{ClockId, clock_gettime};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI64, AtomicU32};
+use weft_btl::Wakeups;
+
+/// Who is asleep. It is kept under the lock.
+#[derive(Default)]
+pub(super) struct Sleepers {
+    any_unwoken: bool,
+    pub has_watcher: bool,
+    /// The engine's count of events when they fell asleep.
+    events: u32,
+}
+
+/// What sleepers sleep on.
+pub(super) struct Alarms {
+    /// Our own copies of the modules' descriptors, which thus outlive any sleep.
+    pub traffic: Vec<OwnedFd>,
+    pub rare: Vec<OwnedFd>,
+    /// Wakes the watcher.
+    nudge: OwnedFd,
+    /// The other sleepers wait for this to change.
+    generation: AtomicU32,
+    last_due: AtomicI64,
+}
+
+fn copy_all(descriptors: impl Iterator<Item = RawFd>) -> io::Result<Vec<OwnedFd>> {
+    // SAFETY: a module keeps its wake-ups open for as long as it lives, and the engine that owns
+    // it is borrowed by the caller.
+    let borrow = |raw| unsafe { BorrowedFd::borrow_raw(raw) };
+    descriptors.filter(|&raw| raw != Wakeups::NONE).map(|raw| borrow(raw).try_clone_to_owned()).collect()
+}
+
+/// Waits until a descriptor is readable, or a signal comes, and answers which are.
+pub(super) fn poll<'a>(descriptors: impl Iterator<Item = &'a OwnedFd>, limit: Option<&Timespec>) -> Vec<bool> {
+    let mut watched: Vec<PollFd> = descriptors.map(|fd| PollFd::from_borrowed_fd(fd.as_fd(), PollFlags::IN)).collect();
+    // A failure leaves all unready, which is a wake-up for nothing.
+    let _ = rustix::event::poll(&mut watched, limit);
+    watched.iter().map(|fd| !fd.revents().is_empty()).collect()
+}
+
+/// Empties an event or timer descriptor.
+pub(super) fn clear(descriptor: &OwnedFd) {
+    let _ = rustix::io::read(descriptor, &mut [0; 8]);
+}
+
+impl Alarms {
+    pub fn new(wakeups: impl Iterator<Item = Wakeups>) -> io::Result<Self> {
+        let wakeups: Vec<Wakeups> = wakeups.collect();
+        Ok(Self {
+            traffic: copy_all(wakeups.iter().map(|wakeups| wakeups.traffic))?,
+            rare: copy_all(wakeups.iter().map(|wakeups| wakeups.alarm))?,
+            nudge: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
+            generation: 0.into(),
+            last_due: 0.into(),
+        })
+    }
+
+    /// True at most once in each tick of the kernel's clock.
+    pub fn is_due(&self) -> bool {
+        let now = clock_gettime(ClockId::MonotonicCoarse);
+        let now = now.tv_sec << 30 | now.tv_nsec;
+        self.last_due.load(Relaxed) != now && self.last_due.swap(now, Relaxed) != now
+    }
+}
+
+impl Pml {
+    /// Sleeps until something happens. The caller has seen nothing happen since its last check.
+    #[cold]
+    pub(super) fn sleep<'a>(&'a self, mut guard: Guard<'a>) -> Guard<'a> {
+        self.wake_sleepers(&mut guard.held);
+        let watches = !guard.held.sleepers.has_watcher;
+        if watches && !guard.arm() {
+            return guard;
+        }
+        let Shared { engine, sleepers, .. } = &mut *guard.held;
+        *sleepers = Sleepers { any_unwoken: true, has_watcher: true, events: engine.events() };
+        let generation = self.alarms.generation.load(Relaxed);
+        guard.step_out();
+        if !watches {
+            while self.alarms.generation.load(Relaxed) == generation {
+                let _ = futex::wait(&self.alarms.generation, futex::Flags::PRIVATE, generation, None);
+            }
+            return self.lock();
+        }
+        let Alarms { traffic, rare, nudge, .. } = &self.alarms;
+        poll(traffic.iter().chain(rare).chain([nudge]), None);
+        let mut guard = self.lock();
+        guard.held.sleepers.has_watcher = false;
+        clear(nudge);
+        // This is an event, so the other sleepers wake, and one of them can take over.
+        guard.attend();
+        guard
+    }
+
+    /// Wakes all sleepers if anything has happened since they fell asleep.
+    #[inline(always)]
+    pub(super) fn wake_sleepers(&self, shared: &mut Shared) {
+        if shared.sleepers.any_unwoken {
+            self.wake_if_stirred(shared);
+        }
+    }
+
+    #[cold]
+    fn wake_if_stirred(&self, Shared { engine, sleepers, .. }: &mut Shared) {
+        if sleepers.events == engine.events() {
+            return;
+        }
+        if sleepers.has_watcher {
+            let _ = rustix::io::write(&self.alarms.nudge, &1u64.to_ne_bytes());
+        }
+        self.alarms.generation.fetch_add(1, Relaxed);
+        let _ = futex::wake(&self.alarms.generation, futex::Flags::PRIVATE, i32::MAX as u32);
+        sleepers.any_unwoken = false;
+    }
+
+    /// With no helper to watch for the transports' rare events, callers must look now and then.
+    pub(super) fn attend_if_alone(&self, guard: &mut Guard) {
+        if guard.held.mode == ProgressMode::Polling && poll(self.alarms.rare.iter(), Some(&Timespec::default())).contains(&true) {
+            guard.attend();
+        }
+    }
+}

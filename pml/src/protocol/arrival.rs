@@ -1,0 +1,93 @@
+//! What is kept of a message that arrives before its receive.
+
+use crate::matcher::Unexpected;
+use crate::slots::Id;
+use crate::wire::Terms;
+use weft_btl::Rank;
+
+/// A message's envelope has come, and this says how to have the rest.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Offer {
+    pub len: usize,
+    pub send: Id,
+    pub terms: Terms,
+}
+
+pub(crate) struct Arrival {
+    pub peer: Rank,
+    pub body: Body,
+}
+
+const TINY: usize = 16;
+
+pub(crate) enum Body {
+    Tiny { len: u8, bytes: [u8; TINY] },
+    Whole(Vec<u8>),
+    /// The payload is paid for, and this inbound transfer collects it.
+    Arriving { len: usize, send: Id, transfer: Id },
+    /// The sender had no credit. There may be any number of these, so they allocate nothing.
+    Starved { len: usize, send: Id },
+    Offered(Box<Offer>),
+}
+
+// An envelope sent without credit, and its entry among the unpaid, cost at most 128 bytes.
+const _: () = assert!(Unexpected::<Arrival>::FOOTPRINT + size_of::<Id>() <= 128);
+
+impl Body {
+    #[inline]
+    pub fn copy_of(payload: &[u8], spares: &mut Spares) -> Self {
+        if payload.len() <= TINY {
+            let mut bytes = [0; TINY];
+            bytes[..payload.len()].copy_from_slice(payload);
+            return Self::Tiny { len: payload.len() as u8, bytes };
+        }
+        let mut bytes = spares.take(payload.len());
+        bytes.extend_from_slice(payload);
+        Self::Whole(bytes)
+    }
+
+    /// The length of the message.
+    #[inline]
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Tiny { len, .. } => usize::from(*len),
+            Self::Whole(bytes) => bytes.len(),
+            Self::Arriving { len, .. } | Self::Starved { len, .. } => *len,
+            Self::Offered(offer) => offer.len,
+        }
+    }
+
+    /// The sender's key for the message, if it still has one.
+    pub fn send(&self) -> Option<Id> {
+        match self {
+            Self::Tiny { .. } | Self::Whole(_) => None,
+            Self::Arriving { send, .. } | Self::Starved { send, .. } => Some(*send),
+            Self::Offered(offer) => Some(offer.send),
+        }
+    }
+}
+
+const SIZE_STEP: usize = 64;
+const SIZES: usize = 16;
+const SPARES_PER_SIZE: usize = 64;
+
+/// Buffers kept for reuse, so that a short unexpected message allocates nothing.
+#[derive(Default)]
+pub(crate) struct Spares([Vec<Vec<u8>>; SIZES + 1]);
+
+impl Spares {
+    fn take(&mut self, len: usize) -> Vec<u8> {
+        let size = len.div_ceil(SIZE_STEP);
+        let spare = self.0.get_mut(size).and_then(Vec::pop);
+        spare.unwrap_or_else(|| Vec::with_capacity(size * SIZE_STEP))
+    }
+
+    pub fn give(&mut self, mut buffer: Vec<u8>) {
+        if let Some(spares) = self.0.get_mut(buffer.capacity() / SIZE_STEP)
+            && spares.len() < SPARES_PER_SIZE
+        {
+            buffer.clear();
+            spares.push(buffer);
+        }
+    }
+}

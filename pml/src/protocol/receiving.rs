@@ -1,0 +1,257 @@
+//! Where envelopes meet receives, whichever comes first.
+
+use super::arrival::{Arrival, Body, Offer};
+use super::{Protocol, cost_of};
+use crate::request::State;
+use crate::slots::Id;
+use crate::wire::{Packet, Terms, Violation};
+use crate::{Envelope, Message, Outcome, Pattern, Request, Stale, Status};
+use weft_btl::Rank;
+use weft_datatype::Buffer;
+
+/// Copies what fits of a whole message into a receive's buffer.
+#[inline]
+fn deliver(envelope: Envelope, payload: &[u8], buffer: &Buffer) -> Status {
+    let status = Status::received(envelope, payload.len(), buffer.len());
+    buffer.unpack(0, &payload[..status.len]);
+    status
+}
+
+impl Protocol {
+    /// Starts a receive.
+    #[inline]
+    pub fn receive(&mut self, pattern: Pattern, buffer: Buffer) -> Request {
+        if let Some(message) = self.unexpected.find(pattern.envelope()) {
+            return self.receive_arrived(message, buffer);
+        }
+        if let Some(status) = self.hopeless(pattern) {
+            return self.requests.completed(status);
+        }
+        let requests = &mut self.requests;
+        self.posted.post(pattern.envelope(), |ticket| requests.begin(State::Posted { pattern, ticket, buffer }))
+    }
+
+    /// The status of a wait for `pattern`, if a loss means that it should not go on.
+    #[inline]
+    pub(super) fn hopeless(&mut self, pattern: Pattern) -> Option<Status> {
+        let lost = match pattern.peer {
+            // This links us to the source, without which its death would go unnoticed.
+            Some(rank) => self.peers.get(rank).lost.then_some(rank),
+            None => self.doomed_by,
+        };
+        lost.map(|rank| Status::empty(pattern.envelope(), Outcome::PeerLost(rank)))
+    }
+
+    #[inline(never)]
+    fn receive_arrived(&mut self, message: Id, buffer: Buffer) -> Request {
+        let request = self.requests.begin(State::Running);
+        self.consume(message, request, buffer);
+        request
+    }
+
+    /// Gives an unexpected message to a receive.
+    #[inline]
+    fn consume(&mut self, message: Id, request: Request, buffer: Buffer) {
+        let (envelope, Arrival { peer: rank, body }) = self.unexpected.remove(message);
+        let paid = cost_of(body.len());
+        match body {
+            Body::Tiny { len, bytes } => {
+                self.requests.finish(request, deliver(envelope, &bytes[..len.into()], &buffer));
+            }
+            Body::Whole(bytes) => {
+                self.requests.finish(request, deliver(envelope, &bytes, &buffer));
+                self.spares.give(bytes);
+            }
+            Body::Arriving { transfer, .. } => self.redirect(transfer, request, buffer),
+            Body::Starved { len, send } => {
+                let offer = Offer { len, send, terms: Terms::Starved };
+                return self.fetch(rank, envelope, offer, request, buffer);
+            }
+            Body::Offered(offer) => return self.fetch(rank, envelope, *offer, request, buffer),
+        }
+        self.release_credit(rank, paid);
+    }
+
+    /// Takes a whole message, and answers the receive that it completed.
+    #[inline]
+    pub fn on_eager(&mut self, rank: Rank, envelope: Envelope, payload: &[u8]) -> Option<Request> {
+        let Some(request) = self.posted.take(envelope) else {
+            self.keep_eager(rank, envelope, payload);
+            return None;
+        };
+        self.requests.finish_with(request, |state| match state {
+            State::Posted { buffer, .. } => deliver(envelope, payload, buffer),
+            _ => unreachable!("the matcher holds only posted receives"),
+        });
+        self.refund_credit(rank, cost_of(payload.len()));
+        Some(request)
+    }
+
+    #[inline(never)]
+    fn keep_eager(&mut self, rank: Rank, envelope: Envelope, payload: &[u8]) {
+        let body = Body::copy_of(payload, &mut self.spares);
+        self.unexpected.push(envelope, Arrival { peer: rank, body });
+        self.hold_credit(rank, cost_of(payload.len()));
+    }
+
+    pub(super) fn on_offer(&mut self, rank: Rank, envelope: Envelope, offer: Offer, data: &[u8]) -> Result<(), Violation> {
+        let Offer { len, send, terms } = offer;
+        if terms == Terms::Starved {
+            self.relieve(rank, len);
+        }
+        let receive = self.posted.take(envelope).map(|request| (request, self.requests.start_running(request)));
+        match (terms, receive) {
+            (Terms::Pushed { .. }, receive) => {
+                let transfer = self.collect(rank, envelope, offer);
+                if let Some((request, buffer)) = receive {
+                    self.refund_credit(rank, cost_of(len));
+                    self.redirect(transfer, request, buffer);
+                } else {
+                    self.hold_credit(rank, cost_of(len));
+                    let body = Body::Arriving { len, send, transfer };
+                    self.unexpected.push(envelope, Arrival { peer: rank, body });
+                }
+                self.peers.get(rank).pushing = transfer;
+                return self.on_data(rank, transfer, 0, data);
+            }
+            (_, Some((request, buffer))) => self.fetch(rank, envelope, offer, request, buffer),
+            (Terms::Starved, None) => {
+                let message = self.unexpected.push(envelope, Arrival { peer: rank, body: Body::Starved { len, send } });
+                self.oldest_unpaid(rank);
+                self.peers.get(rank).unpaid_arrivals.push_back(message);
+            }
+            (_, None) => {
+                self.unexpected.push(envelope, Arrival { peer: rank, body: Body::Offered(offer.into()) });
+            }
+        }
+        Ok(())
+    }
+
+    /// The peer's oldest starved offer that is still unmatched. Forgets the matched ones before it.
+    fn oldest_unpaid(&mut self, rank: Rank) -> Option<Id> {
+        let unpaid = &mut self.peers.get(rank).unpaid_arrivals;
+        while unpaid.pop_front_if(|message| self.unexpected.get(*message).is_none()).is_some() {}
+        unpaid.front().copied()
+    }
+
+    /// Fetches the payload of a starved offer, so that its sender need not wait for a match.
+    pub(super) fn on_pay(&mut self, rank: Rank, paid_for: Id, cost: u64) {
+        // Offers are paid for in order, so any other oldest means that this one has matched.
+        if let Some(message) = self.oldest_unpaid(rank)
+            && let Some((envelope, &mut Arrival { body: Body::Starved { len, send }, .. })) = self.unexpected.get(message)
+            && send == paid_for
+        {
+            self.peers.get(rank).unpaid_arrivals.pop_front();
+            let transfer = self.collect(rank, envelope, Offer { len, send, terms: Terms::Starved });
+            self.ask_for_fragments(transfer, 0..len, true);
+            if let Some((_, arrival)) = self.unexpected.get(message) {
+                arrival.body = Body::Arriving { len, send, transfer };
+            }
+            self.hold_credit(rank, cost_of(len));
+        } else {
+            self.refund_credit(rank, cost);
+        }
+    }
+
+    /// Withdraws an offer, unless it has been matched, which its sender will hear of anyway.
+    pub(super) fn on_cancel(&mut self, rank: Rank, send: Id) {
+        let is_it = |arrival: &Arrival| arrival.peer == rank && arrival.body.send() == Some(send);
+        let Some(message) = self.unexpected.find_by(is_it) else { return };
+        if let (_, Arrival { body: Body::Arriving { len, transfer, .. }, .. }) = self.unexpected.remove(message) {
+            self.inbound.remove(transfer);
+            self.release_credit(rank, cost_of(len));
+        }
+        self.peers.tell(rank, Packet::Cancelled { send });
+    }
+
+    /// The status that a receive for `pattern` would have now, and the message that it would get.
+    #[inline]
+    pub fn probe(&mut self, pattern: Pattern) -> Option<(Message, Status)> {
+        let Some(message) = self.unexpected.find(pattern.envelope()) else {
+            return self.hopeless(pattern).map(|status| (Message(Id::NONE), status));
+        };
+        let (envelope, arrival) = self.unexpected.get(message)?;
+        Some((Message(message), Status { envelope, len: arrival.body.len(), outcome: Outcome::Done }))
+    }
+
+    pub fn claim(&mut self, pattern: Pattern) -> Option<(Message, Status)> {
+        let (message, status) = self.probe(pattern)?;
+        if status.outcome == Outcome::Done {
+            self.unexpected.set_aside(message.0);
+        }
+        Some((message, status))
+    }
+
+    pub fn receive_claimed(&mut self, Message(message): Message, buffer: Buffer) -> Result<Request, Stale> {
+        if !self.unexpected.is_set_aside(message) {
+            return Err(Stale);
+        }
+        Ok(self.receive_arrived(message, buffer))
+    }
+
+    /// Returns a claimed message to its place, or gives it to a receive that was posted since.
+    pub fn unclaim(&mut self, Message(message): Message) {
+        if !self.unexpected.is_set_aside(message) {
+            return;
+        }
+        match self.unexpected.get(message).and_then(|(envelope, _)| self.posted.take(envelope)) {
+            Some(request) => {
+                let buffer = self.requests.start_running(request);
+                self.consume(message, request, buffer);
+            }
+            None => self.unexpected.put_back(message),
+        }
+    }
+
+    /// Ends a receive that nothing has matched.
+    pub(super) fn withdraw(&mut self, request: Request, outcome: Outcome) {
+        if let Some(&mut State::Posted { pattern, ticket, .. }) = self.requests.state(request) {
+            self.posted.withdraw(pattern.envelope(), ticket);
+            self.requests.finish(request, Status::empty(pattern.envelope(), outcome));
+        }
+    }
+
+    /// Every message that no receive has taken: its sender, its envelope and its length.
+    pub fn unmatched(&self) -> impl Iterator<Item = (Rank, Envelope, usize)> {
+        self.unexpected.iter().map(|(envelope, arrival)| (arrival.peer, envelope, arrival.body.len()))
+    }
+
+    /// Adds to the budget, and shares it among the senders that wait for credit; true if any do.
+    pub fn raise_budget(&mut self, bytes: usize) -> bool {
+        let ranks: Vec<Rank> = self.peers.all_known().map(|peer| peer.rank).collect();
+        let mut any = false;
+        for rank in ranks {
+            if let Some((_, arrival)) = self.oldest_unpaid(rank).and_then(|id| self.unexpected.get(id)) {
+                let len = arrival.body.len();
+                if !std::mem::replace(&mut any, true) {
+                    self.budget.raise(bytes);
+                }
+                self.relieve(rank, len);
+            }
+        }
+        any
+    }
+
+    fn relieve(&mut self, rank: Rank, len: usize) {
+        let due = self.peers.get(rank).grant.relieve(cost_of(len), &mut self.budget);
+        self.peers.repay(rank, due);
+    }
+
+    #[inline]
+    fn hold_credit(&mut self, rank: Rank, cost: u64) {
+        let due = self.peers.get(rank).grant.hold(cost, &mut self.budget);
+        self.peers.repay(rank, due);
+    }
+
+    #[inline]
+    fn release_credit(&mut self, rank: Rank, cost: u64) {
+        let due = self.peers.get(rank).grant.release(cost);
+        self.peers.repay(rank, due);
+    }
+
+    #[inline]
+    fn refund_credit(&mut self, rank: Rank, cost: u64) {
+        let due = self.peers.get(rank).grant.refund(cost);
+        self.peers.repay(rank, due);
+    }
+}

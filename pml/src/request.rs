@@ -1,0 +1,158 @@
+//! Requests: the record of each operation from its start until its status is taken.
+
+use crate::matcher::Ticket;
+use crate::slots::{Id, Slots};
+use crate::{Pattern, Status};
+use weft_datatype::Buffer;
+
+macro_rules! handle {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub struct $name(pub(crate) Id);
+
+        impl $name {
+            /// A number from 2^32 up to 2^56, for a handle of another language.
+            #[inline]
+            pub const fn to_bits(self) -> u64 {
+                self.0.0
+            }
+
+            /// Any number will do: one that names nothing gives [`Stale`] when it is used.
+            #[inline]
+            pub const fn from_bits(bits: u64) -> Self {
+                Self(Id(bits))
+            }
+        }
+    };
+}
+
+handle! {
+    /// An operation that has been started.
+    Request
+}
+
+handle! {
+    /// A message that a matched probe has set aside.
+    Message
+}
+
+impl Request {
+    /// Stands for every send that completed as it was started.
+    pub const SENT: Self = Self(Id::NONE);
+}
+
+/// A request or a message that does not exist, or no longer does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the handle was never made, or has already been completed or freed")]
+pub struct Stale;
+
+pub(crate) enum State {
+    Posted { pattern: Pattern, ticket: Ticket, buffer: Buffer },
+    /// Holds the key of the outbound transfer.
+    Sending(Id),
+    /// Past cancelling: a matched receive, or work that a layer above will finish.
+    Running,
+    Complete(Status),
+}
+
+pub(crate) struct Record {
+    pub state: State,
+    /// Nobody will take the status, so the record goes as soon as it is complete.
+    released: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Requests {
+    records: Slots<Record>,
+    incomplete: usize,
+}
+
+impl Requests {
+    #[inline]
+    pub fn begin(&mut self, state: State) -> Request {
+        self.incomplete += 1;
+        Request(self.records.insert(Record { state, released: false }))
+    }
+
+    /// A request that is complete from the start.
+    #[inline]
+    pub fn completed(&mut self, status: Status) -> Request {
+        Request(self.records.insert(Record { state: State::Complete(status), released: false }))
+    }
+
+    #[inline]
+    pub fn state(&mut self, request: Request) -> Option<&mut State> {
+        self.records.get_mut(request.0).map(|record| &mut record.state)
+    }
+
+    /// Marks a posted receive as matched, and gives up its buffer.
+    pub fn start_running(&mut self, request: Request) -> Buffer {
+        match std::mem::replace(&mut self.records[request.0].state, State::Running) {
+            State::Posted { buffer, .. } => buffer,
+            _ => unreachable!("the matcher holds only posted receives"),
+        }
+    }
+
+    /// Completes a request with the status that `conclude` makes of its last state.
+    #[inline]
+    pub fn finish_with(&mut self, request: Request, conclude: impl FnOnce(&State) -> Status) {
+        let Some(record) = self.records.get_mut(request.0) else { return };
+        record.state = State::Complete(conclude(&record.state));
+        self.incomplete -= 1;
+        if record.released {
+            self.discard(request);
+        }
+    }
+
+    #[inline]
+    pub fn finish(&mut self, request: Request, status: Status) {
+        self.finish_with(request, |_| status);
+    }
+
+    #[cold]
+    fn discard(&mut self, request: Request) {
+        self.records.remove(request.0);
+    }
+
+    #[inline]
+    pub fn peek(&self, request: Request) -> Result<Option<Status>, Stale> {
+        match self.records.get(request.0) {
+            Some(Record { state: State::Complete(status), .. }) => Ok(Some(*status)),
+            Some(Record { released: false, .. }) => Ok(None),
+            None if request == Request::SENT => Ok(Some(Status::SENT)),
+            _ => Err(Stale),
+        }
+    }
+
+    #[inline]
+    pub fn take(&mut self, request: Request) -> Result<Option<Status>, Stale> {
+        let status = self.peek(request)?;
+        if status.is_some() {
+            // A complete record owns nothing, and forgetting it spares the hot path a call.
+            std::mem::forget(self.records.remove(request.0));
+        }
+        Ok(status)
+    }
+
+    pub fn release(&mut self, request: Request) {
+        match self.records.get_mut(request.0) {
+            Some(Record { state: State::Complete(_), .. }) => self.discard(request),
+            Some(record) => record.released = true,
+            None => {}
+        }
+    }
+
+    #[inline]
+    pub fn incomplete(&self) -> usize {
+        self.incomplete
+    }
+
+    /// Every receive that no message has matched yet.
+    pub fn posted(&self) -> impl Iterator<Item = (Request, Pattern)> {
+        self.records.iter().filter_map(|(id, record)| match record.state {
+            State::Posted { pattern, .. } => Some((Request(id), pattern)),
+            _ => None,
+        })
+    }
+}
