@@ -1,6 +1,7 @@
 # make install [PREFIX=DIR]   build, and install into DIR
 # make stage                  install into target/stage, where the tests look
 # make test                   install what the tests lack, then run them all
+# make docs                   regenerate docs/parameters.md from the code
 # make dist                   build target/dist/weft-VERSION-ARCH.tar.gz, which works anywhere
 # PROFILE=dev builds quickly, with no optimisation.
 
@@ -15,7 +16,7 @@ ROOT = $(DESTDIR)$(PREFIX)
 
 HAS_VERBS := $(and $(wildcard btl-openib/Cargo.toml),$(shell pkg-config --exists libibverbs librdmacm 2>/dev/null && echo yes))
 
-.PHONY: build install stage test dist
+.PHONY: build install stage test docs dist
 
 build:
 	$(CARGO) build --profile $(PROFILE) -p weft-cli -p weft-mpi $(if $(HAS_VERBS),-p weft-btl-openib)
@@ -48,6 +49,9 @@ test:
 	$(MAKE) --no-print-directory stage
 	$(CARGO) test --workspace --no-run
 	PROFILE=$(PROFILE) timeout --foreground 30m $(CARGO) test --workspace --no-fail-fast
+
+docs: stage
+	"$(TARGET)/stage/bin/weft" info --markdown > docs/parameters.md
 
 dist:
 	rm -rf "$(TARGET)/dist/$(DIST)"

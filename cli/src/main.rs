@@ -1,6 +1,7 @@
 //! The `weft` command. Called by the name of one of MPI's usual tools, it acts as that tool.
 
 mod cc;
+mod info;
 mod run;
 
 use std::error::Error;
@@ -26,6 +27,8 @@ Examples:
 enum Weft {
     /// Start a job (also installed as mpirun and mpiexec)
     Run(Box<run::Options>),
+    /// Show the transports that work here, and the parameters' values
+    Info(info::Args),
     /// Compile and link C against Weft (also installed as mpicc)
     Cc,
     /// Compile and link C++ against Weft (also installed as mpicxx)
@@ -64,6 +67,7 @@ fn verbatim_tool(words: &[OsString]) -> Option<Outcome> {
 
 fn subcommand() -> Outcome {
     match Weft::parse() {
+        Weft::Info(args) => info::run(args)?,
         Weft::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Weft::command(), "weft", &mut script);

@@ -17,7 +17,6 @@ const EXAMPLES: &str = "Examples:
   weft info --param btl tcp --level 9  the parameters of the tcp transport
   weft info --changed                  what differs from the defaults, and where it was set";
 
-/// Show the transports that work here, and the parameters' values
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
