@@ -33,7 +33,11 @@ impl Heavy {
     pub fn fence(self) {
         // Once registered, the call fails only while the kernel is short of memory.
         while let Err(error) = membarrier(self.0) {
-            assert_eq!(error, rustix::io::Errno::NOMEM, "membarrier was denied after it was granted");
+            assert_eq!(
+                error,
+                rustix::io::Errno::NOMEM,
+                "membarrier was denied after it was granted"
+            );
         }
     }
 }

@@ -2,12 +2,16 @@
 //!
 //! A rank in a group or a communicator is a `usize`. A [`Rank`] is a number in the whole job.
 
+mod communicator;
 mod context;
 mod error;
 mod group;
+pub mod runtime;
 pub mod transports;
 
+pub use communicator::Communicator;
 pub use context::{Context, Lane};
 pub use error::{Class, Error, Result};
 pub use group::{Comparison, Group, RankRange};
+pub use runtime::Runtime;
 pub use weft_btl::Rank;

@@ -18,6 +18,6 @@ mod wire;
 pub use engine::{Directory, Engine, Module, Setup};
 pub use envelope::{ANY_SOURCE, ANY_TAG, Envelope, Outcome, Pattern, SendMode, Status};
 pub use params::{PmlParams, ProgressMode};
-pub use progress::{Caller, Guard, Hook, Pml};
+pub use progress::{Caller, Guard, Hook, Pml, with_signals_blocked};
 pub use request::{Message, Request, Stale};
 pub use weft_btl::{Rank, Span, Sweep};

@@ -48,7 +48,11 @@ impl Request {
 pub struct Stale;
 
 pub(crate) enum State {
-    Posted { pattern: Pattern, ticket: Ticket, buffer: Buffer },
+    Posted {
+        pattern: Pattern,
+        ticket: Ticket,
+        buffer: Buffer,
+    },
     /// Holds the key of the outbound transfer.
     Sending(Id),
     /// Past cancelling: a matched receive, or work that a layer above will finish.

@@ -65,17 +65,28 @@ impl<T> Slots<T> {
 
     #[inline]
     pub fn get(&self, id: Id) -> Option<&T> {
-        self.slots.get(id.index() as usize).filter(|slot| slot.generation == id.generation())?.value.as_ref()
+        self.slots
+            .get(id.index() as usize)
+            .filter(|slot| slot.generation == id.generation())?
+            .value
+            .as_ref()
     }
 
     #[inline]
     pub fn get_mut(&mut self, id: Id) -> Option<&mut T> {
-        self.slots.get_mut(id.index() as usize).filter(|slot| slot.generation == id.generation())?.value.as_mut()
+        self.slots
+            .get_mut(id.index() as usize)
+            .filter(|slot| slot.generation == id.generation())?
+            .value
+            .as_mut()
     }
 
     #[inline]
     pub fn remove(&mut self, id: Id) -> Option<T> {
-        let slot = self.slots.get_mut(id.index() as usize).filter(|slot| slot.generation == id.generation())?;
+        let slot = self
+            .slots
+            .get_mut(id.index() as usize)
+            .filter(|slot| slot.generation == id.generation())?;
         let value = slot.value.take()?;
         slot.generation = if slot.generation < LAST_GENERATION { slot.generation + 1 } else { 1 };
         slot.next_vacant = std::mem::replace(&mut self.vacant, id.index());
@@ -90,7 +101,9 @@ impl<T> Slots<T> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Id, &T)> {
-        (0..).zip(&self.slots).filter_map(|(index, slot)| Some((Id::new(index, slot.generation), slot.value.as_ref()?)))
+        (0..).zip(&self.slots).filter_map(|(index, slot)| {
+            Some((Id::new(index, slot.generation), slot.value.as_ref()?))
+        })
     }
 
     /// The keys of the values that `chosen` accepts.

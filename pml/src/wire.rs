@@ -98,26 +98,51 @@ pub(crate) enum Packet {
     /// A whole message.
     Eager(Envelope),
     /// A message's envelope. If it is pushed, the beginning of its payload may come along.
-    Offer { envelope: Envelope, len: usize, send: Id, terms: Terms },
+    Offer {
+        envelope: Envelope,
+        len: usize,
+        send: Id,
+        terms: Terms,
+    },
     /// Payload, for a transfer or, with `Id::NONE`, for the latest message that was pushed.
-    Data { receive: Id, offset: usize },
+    Data {
+        receive: Id,
+        offset: usize,
+    },
     /// ACK: send this range as `Data`.
     Ack(Ask),
     /// PUT: write this range to the memory that the key names.
     Put(Ask, Key),
     /// FIN of a put: the range that begins at `offset` has landed.
-    Landed { receive: Id, offset: usize },
+    Landed {
+        receive: Id,
+        offset: usize,
+    },
     /// FIN of a get, or word that a synchronous send has matched: nothing more will be asked.
-    Done { send: Id },
+    Done {
+        send: Id,
+    },
     Credit(u64),
     /// Credit spent on a starved offer, whose payload the receiver should now fetch.
-    Pay { send: Id, cost: u64 },
-    Cancel { send: Id },
-    Cancelled { send: Id },
+    Pay {
+        send: Id,
+        cost: u64,
+    },
+    Cancel {
+        send: Id,
+    },
+    Cancelled {
+        send: Id,
+    },
     /// Every packet before `sequence` has arrived. A receipt itself has no number.
-    Receipt { sequence: u32 },
+    Receipt {
+        sequence: u32,
+    },
     /// The sender has closed the rail that it calls `ours` and the receiver calls `yours`.
-    RailDown { ours: u8, yours: Option<u8> },
+    RailDown {
+        ours: u8,
+        yours: Option<u8>,
+    },
     /// The sender is finishing, and waits for `Farewell` to know that all it sent was taken in.
     Leaving,
     Farewell,
@@ -217,11 +242,15 @@ impl Packet {
     }
 
     /// The packet, and what is left of `payload` after its extension.
-    pub fn decode<'a>(header: &Header, mut payload: &'a [u8]) -> Result<(Self, &'a [u8]), Violation> {
+    pub fn decode<'a>(
+        header: &Header,
+        mut payload: &'a [u8],
+    ) -> Result<(Self, &'a [u8]), Violation> {
         let [first, a, b] = header.0;
         let ask = |payload: &mut &[u8]| {
             let [start, end] = read::<[u64; 2]>(payload)?.map(|bound| bound as usize);
-            let ask = Ask { send: Id(a), receive: Id(b), range: start..end, last: first & LAST != 0 };
+            let ask =
+                Ask { send: Id(a), receive: Id(b), range: start..end, last: first & LAST != 0 };
             if start <= end { Ok(ask) } else { Err(Violation::OutOfRange) }
         };
         let packet = match first as u8 {
@@ -239,7 +268,12 @@ impl Packet {
                 if len > isize::MAX as u64 / 2 {
                     return Err(Violation::WrongLength);
                 }
-                Self::Offer { envelope: Envelope::labelled(a, b), len: len as usize, send: Id(send), terms }
+                Self::Offer {
+                    envelope: Envelope::labelled(a, b),
+                    len: len as usize,
+                    send: Id(send),
+                    terms,
+                }
             }
             kind::DATA => Self::Data { receive: Id(a), offset: b as usize },
             kind::ACK => Self::Ack(ask(&mut payload)?),

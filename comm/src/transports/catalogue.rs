@@ -5,7 +5,8 @@ use weft_btl::Unusable;
 use weft_mca::{Audit, FileParams, Parameter, Params, Selection, Setting, Settings};
 
 /// The parameters of all that is not a transport.
-const LAYERS: &[fn(&Settings) -> Vec<Parameter>] = &[CoreParams::describe, FileParams::describe];
+const LAYERS: &[fn(&Settings) -> Vec<Parameter>] =
+    &[CoreParams::describe, FileParams::describe, weft_pml::PmlParams::describe];
 
 /// The transports, and the parameters that they and the layers above them declare.
 pub struct Catalogue<'a> {

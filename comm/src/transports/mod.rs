@@ -12,8 +12,9 @@ pub use catalogue::Catalogue;
 pub use report::{check, configure};
 
 use params::CoreParams;
-use weft_btl::{Btl, Job, Unusable};
+use weft_btl::{Job, Unusable};
 use weft_mca::Settings;
+use weft_pml::Module;
 
 /// Why a job cannot start with its settings.
 #[derive(Debug, thiserror::Error)]
@@ -26,12 +27,6 @@ pub enum Error {
     Misconfigured { component: String, reason: String },
     #[error("cannot {action}: {cause}")]
     System { action: String, cause: std::io::Error },
-}
-
-/// An open module, and the name of the component that made it.
-pub struct Module {
-    pub component: String,
-    pub btl: Box<dyn Btl>,
 }
 
 /// Opens the selected transports. One that is absent is left out, unless it was asked for by name.

@@ -68,10 +68,13 @@ impl Engine {
     pub(crate) fn sweep(&mut self, awaited: Option<Request>) {
         self.settle();
         self.turn = self.turn.wrapping_add(1);
-        let (sweep, turn) = if awaited.is_some() { (Sweep::Quick, self.turn) } else { (Sweep::Full, 0) };
+        let (sweep, turn) =
+            if awaited.is_some() { (Sweep::Quick, self.turn) } else { (Sweep::Full, 0) };
         for active in self.active.iter().filter(|active| turn & active.skip_mask == 0) {
-            let Transport { btl, attributes, .. } = &mut self.transports[usize::from(active.module)];
-            let mut inlet = Inlet { protocol: &mut self.protocol, module: active.module, attributes, awaited };
+            let Transport { btl, attributes, .. } =
+                &mut self.transports[usize::from(active.module)];
+            let mut inlet =
+                Inlet { protocol: &mut self.protocol, module: active.module, attributes, awaited };
             if btl.poll(sweep, &mut inlet) {
                 self.events = self.events.wrapping_add(1);
             }
@@ -91,7 +94,10 @@ impl Engine {
     fn pump_and_flush(&mut self) {
         self.pump();
         if self.unflushed {
-            let flushed = self.active.iter().map(|active| self.transports[usize::from(active.module)].btl.flush());
+            let flushed = self
+                .active
+                .iter()
+                .map(|active| self.transports[usize::from(active.module)].btl.flush());
             self.unflushed = flushed.filter(|flushed| !flushed).count() > 0;
             self.review_settled();
             self.events = self.events.wrapping_add(u32::from(!self.unflushed));
@@ -108,13 +114,23 @@ impl Engine {
         let before = self.events;
         self.settle();
         self.events == before
-            && self.active.iter().all(|active| self.transports[usize::from(active.module)].btl.arm())
+            && self
+                .active
+                .iter()
+                .all(|active| self.transports[usize::from(active.module)].btl.arm())
     }
 
     /// Clears the wake-ups and deals with the transports' rare events. Any sleep must be armed anew.
     pub fn attend(&mut self) {
-        for (module, Transport { btl, attributes, .. }) in (0..=ModuleId::MAX).zip(&mut self.transports) {
-            btl.attend(&mut Inlet { protocol: &mut self.protocol, module, attributes, awaited: None });
+        for (module, Transport { btl, attributes, .. }) in
+            (0..=ModuleId::MAX).zip(&mut self.transports)
+        {
+            btl.attend(&mut Inlet {
+                protocol: &mut self.protocol,
+                module,
+                attributes,
+                awaited: None,
+            });
         }
         self.stir();
         self.settle();

@@ -70,7 +70,8 @@ pub struct Engine {
 impl Engine {
     pub fn new(setup: Setup) -> Self {
         assert!(setup.modules.len() <= usize::from(ModuleId::MAX) + 1, "too many modules");
-        let open = |Module { component, btl }| Transport { attributes: btl.attributes(), btl, component };
+        let open =
+            |Module { component, btl }| Transport { attributes: btl.attributes(), btl, component };
         Self {
             protocol: Protocol::new(setup.size, &setup.params, setup.survives_losses),
             rank: setup.rank,

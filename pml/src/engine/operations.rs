@@ -11,8 +11,16 @@ use weft_datatype::Buffer;
 impl Engine {
     /// Starts a send to the rank `peer` of the job.
     #[inline]
-    pub fn isend(&mut self, peer: Rank, envelope: Envelope, buffer: Buffer, mode: SendMode) -> Request {
-        if mode == SendMode::Standard && self.send_express(peer, envelope, &buffer, self.holds_sends) {
+    pub fn isend(
+        &mut self,
+        peer: Rank,
+        envelope: Envelope,
+        buffer: Buffer,
+        mode: SendMode,
+    ) -> Request {
+        if mode == SendMode::Standard
+            && self.send_express(peer, envelope, &buffer, self.holds_sends)
+        {
             return Request::SENT;
         }
         self.send_in_turn(peer, envelope, buffer, mode)
@@ -20,7 +28,13 @@ impl Engine {
 
     /// Sends a short message in one call to its transport; false if anything stands in the way.
     #[inline(always)]
-    pub(crate) fn send_express(&mut self, rank: Rank, envelope: Envelope, buffer: &Buffer, may_hold: bool) -> bool {
+    pub(crate) fn send_express(
+        &mut self,
+        rank: Rank,
+        envelope: Envelope,
+        buffer: &Buffer,
+        may_hold: bool,
+    ) -> bool {
         let Some(peer) = self.protocol.peers.known(rank) else { return false };
         let cost = cost_of(buffer.len());
         if buffer.len() >= peer.express_limit || peer.credit < cost || !peer.envelopes.is_empty() {
@@ -58,7 +72,13 @@ impl Engine {
     }
 
     #[inline(never)]
-    pub(crate) fn send_in_turn(&mut self, rank: Rank, envelope: Envelope, buffer: Buffer, mode: SendMode) -> Request {
+    pub(crate) fn send_in_turn(
+        &mut self,
+        rank: Rank,
+        envelope: Envelope,
+        buffer: Buffer,
+        mode: SendMode,
+    ) -> Request {
         // A rank that only sends never polls, so the credit that it lacks may well have arrived.
         if let Some(peer) = self.protocol.peers.known(rank)
             && peer.credit < cost_of(buffer.len())
@@ -153,7 +173,12 @@ impl Engine {
 }
 
 #[inline(never)]
-fn send_scattered(btl: &mut dyn Btl, descriptor: &mut Descriptor, header: &Header, buffer: &Buffer) -> Result<Sent, Refusal> {
+fn send_scattered(
+    btl: &mut dyn Btl,
+    descriptor: &mut Descriptor,
+    header: &Header,
+    buffer: &Buffer,
+) -> Result<Sent, Refusal> {
     buffer.pack(0, btl.alloc(descriptor, buffer.len())?);
     btl.send(descriptor, header)
 }

@@ -127,7 +127,9 @@ impl Engine {
         };
         let offer = Packet::Offer { envelope, len, send, terms };
         let (packet, carried) = match terms {
-            Terms::Pushed { synchronous: false } if len <= fragment => (Packet::Eager(envelope), len),
+            Terms::Pushed { synchronous: false } if len <= fragment => {
+                (Packet::Eager(envelope), len)
+            }
             Terms::Pushed { .. } if len + Extension::MOST <= fragment => (offer, len),
             _ => (offer, 0),
         };

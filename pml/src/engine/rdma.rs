@@ -11,7 +11,13 @@ use weft_btl::{Access, Descriptor, Order, Priority, Rank, Refusal, Span, Transfe
 use weft_datatype::Buffer;
 
 /// Registers a range of a buffer that belongs to an incomplete request.
-fn register(transports: &mut [Transport], module: ModuleId, buffer: &Buffer, range: Range<usize>, access: Access) -> Option<Registration> {
+fn register(
+    transports: &mut [Transport],
+    module: ModuleId,
+    buffer: &Buffer,
+    range: Range<usize>,
+    access: Access,
+) -> Option<Registration> {
     let memory = Span::new(buffer.as_contiguous()?, buffer.len()).part(range.start, range.len())?;
     // SAFETY: a request's buffer is valid until its status has been taken. The protocols queue the
     // chore that deregisters no later than they complete the request, and the engine does its
@@ -31,11 +37,14 @@ impl Engine {
             && !(attributes.operations.put && attributes.operations.prefers_put)
             && (attributes.min_rdma_size..=attributes.max_rdma_size).contains(&len)
         {
-            outbound.registration = register(&mut self.transports, rail.module, buffer, 0..len, Access::Read);
+            outbound.registration =
+                register(&mut self.transports, rail.module, buffer, 0..len, Access::Read);
         }
         match outbound.registration {
             Some(registration) => Terms::Get(registration.key),
-            None if buffer.as_contiguous().is_some() && peer.idlest_rail(true).is_some() => Terms::Put,
+            None if buffer.as_contiguous().is_some() && peer.idlest_rail(true).is_some() => {
+                Terms::Put
+            }
             None => Terms::Fragments,
         }
     }
@@ -62,7 +71,12 @@ impl Engine {
         asked
     }
 
-    pub(super) fn put(&mut self, rank: Rank, ask: &Ask, target: Registration) -> Result<(), Stalled> {
+    pub(super) fn put(
+        &mut self,
+        rank: Rank,
+        ask: &Ask,
+        target: Registration,
+    ) -> Result<(), Stalled> {
         let module = target.module;
         let source = match self.protocol.peers.get(rank).rail(module).map(|rail| rail.state) {
             Some(RailState::Down) => {
@@ -76,21 +90,52 @@ impl Engine {
             None => None,
         };
         let started = match source {
-            Some(source) => self.start(rank, source, target, ask.range.len(), OperationKind::Put(ask.clone(), source))?,
+            Some(source) => self.start(
+                rank,
+                source,
+                target,
+                ask.range.len(),
+                OperationKind::Put(ask.clone(), source),
+            )?,
             None => false,
         };
         if !started {
-            self.protocol.put_as_fragments(rank, ask.clone(), Via { module, order: Order::NO_ORDER });
+            self.protocol.put_as_fragments(
+                rank,
+                ask.clone(),
+                Via { module, order: Order::NO_ORDER },
+            );
         }
         Ok(())
     }
 
-    pub(super) fn get(&mut self, rank: Rank, receive: Id, remote: Registration) -> Result<(), Stalled> {
-        let Some((buffer, range)) = self.protocol.inbound.get(receive).and_then(|it| it.destination()) else {
+    pub(super) fn get(
+        &mut self,
+        rank: Rank,
+        receive: Id,
+        remote: Registration,
+    ) -> Result<(), Stalled> {
+        let Some((buffer, range)) =
+            self.protocol.inbound.get(receive).and_then(|it| it.destination())
+        else {
             return Ok(());
         };
-        match register(&mut self.transports, remote.module, buffer, range.clone(), Access::ReadWrite) {
-            Some(local) if self.start(rank, local, remote, range.len(), OperationKind::Get { receive })? => {
+        match register(
+            &mut self.transports,
+            remote.module,
+            buffer,
+            range.clone(),
+            Access::ReadWrite,
+        ) {
+            Some(local)
+                if self.start(
+                    rank,
+                    local,
+                    remote,
+                    range.len(),
+                    OperationKind::Get { receive },
+                )? =>
+            {
                 self.protocol.inbound[receive].pieces.push(Piece { range, local });
             }
             _ => self.protocol.ask_for_fragments(receive, range, false),
@@ -99,14 +144,32 @@ impl Engine {
     }
 
     /// Starts a put or a get; false if it cannot be done. Unless it starts, `local` is revoked.
-    fn start(&mut self, rank: Rank, local: Registration, remote: Registration, len: usize, kind: OperationKind) -> Result<bool, Stalled> {
+    fn start(
+        &mut self,
+        rank: Rank,
+        local: Registration,
+        remote: Registration,
+        len: usize,
+        kind: OperationKind,
+    ) -> Result<bool, Stalled> {
         let is_put = matches!(kind, OperationKind::Put(..));
         let via = Via { module: local.module, order: Order::NO_ORDER };
         let token = self.protocol.operations.insert(Operation { peer: rank, via, kind });
-        let transfer = Transfer { local: local.key, local_offset: 0, remote: remote.key, remote_offset: 0, len, token: token.0 };
+        let transfer = Transfer {
+            local: local.key,
+            local_offset: 0,
+            remote: remote.key,
+            remote_offset: 0,
+            len,
+            token: token.0,
+        };
         let btl = &mut self.transports[usize::from(local.module)].btl;
         let mut descriptor = Descriptor::new(rank, Priority::Bulk);
-        let started = if is_put { btl.put(&mut descriptor, &transfer) } else { btl.get(&mut descriptor, &transfer) };
+        let started = if is_put {
+            btl.put(&mut descriptor, &transfer)
+        } else {
+            btl.get(&mut descriptor, &transfer)
+        };
         let Err(refusal) = started else {
             self.protocol.operations[token].via.order = descriptor.order;
             (self.unflushed, self.protocol.peers.unsettled) = (true, true);
@@ -114,6 +177,10 @@ impl Engine {
         };
         btl.deregister(local.key);
         self.protocol.operations.remove(token);
-        if matches!(refusal, Refusal::Busy | Refusal::NotConnected) { Err(Stalled) } else { Ok(false) }
+        if matches!(refusal, Refusal::Busy | Refusal::NotConnected) {
+            Err(Stalled)
+        } else {
+            Ok(false)
+        }
     }
 }

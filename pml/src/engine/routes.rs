@@ -14,11 +14,14 @@ impl Engine {
         match chore {
             Chore::Connect(rank) => self.connect(rank),
             Chore::Activate(module) => self.activate(module),
-            Chore::Disconnect(module, rank) => self.transports[usize::from(module)].btl.disconnect(rank),
+            Chore::Disconnect(module, rank) => {
+                self.transports[usize::from(module)].btl.disconnect(rank)
+            }
             Chore::Deregister(it) => self.transports[usize::from(it.module)].btl.deregister(it.key),
             // Both ends learn of it, and one speaks.
             Chore::Warn(module, rank) if self.rank < rank => {
-                let (component, reason) = (self.transports[usize::from(module)].component.clone(), self.why_lost(rank));
+                let (component, reason) =
+                    (self.transports[usize::from(module)].component.clone(), self.why_lost(rank));
                 let _ = writeln!(
                     std::io::stderr(),
                     "weft: warning: a {component} rail between ranks {} and {rank} has failed, \
@@ -35,7 +38,8 @@ impl Engine {
         loop {
             let peer = self.protocol.peers.get(rank);
             let levels = self.transports.iter().map(|transport| transport.attributes.exclusivity);
-            let untried = levels.filter(|&level| peer.tried_down_to.is_none_or(|tried| level < tried));
+            let untried =
+                levels.filter(|&level| peer.tried_down_to.is_none_or(|tried| level < tried));
             let level = match untried.max() {
                 _ if peer.lost => return,
                 Some(level) => *peer.tried_down_to.insert(level),
@@ -67,7 +71,8 @@ impl Engine {
     }
 
     fn give_up(&mut self, rank: Rank) {
-        let mut components: Vec<&str> = self.transports.iter().map(|it| it.component.as_str()).collect();
+        let mut components: Vec<&str> =
+            self.transports.iter().map(|it| it.component.as_str()).collect();
         components.dedup();
         let reason = format!(
             "none of the transports in use ({}) reaches it; check that it is running, and that \
@@ -89,8 +94,10 @@ impl Engine {
             return;
         }
         self.active.push(Active { module, skip_mask: 0 });
-        let latency = |active: &Active| self.transports[usize::from(active.module)].attributes.latency;
-        let quickest = self.active.iter().map(latency).filter(|&latency| latency > 0).min().unwrap_or(0);
+        let latency =
+            |active: &Active| self.transports[usize::from(active.module)].attributes.latency;
+        let quickest =
+            self.active.iter().map(latency).filter(|&latency| latency > 0).min().unwrap_or(0);
         for active in &mut self.active {
             let sluggish = latency(active) > quickest.saturating_mul(SLUGGISH);
             active.skip_mask = if sluggish { SLUGGISH_SKIP_MASK } else { 0 };

@@ -79,13 +79,23 @@ impl Outlet<'_> {
     }
 
     /// Sends a packet that begins a message, with a range of that.
-    pub fn envelope(&mut self, packet: &Packet, message: &Buffer, range: Range<usize>) -> Result<(), Stalled> {
+    pub fn envelope(
+        &mut self,
+        packet: &Packet,
+        message: &Buffer,
+        range: Range<usize>,
+    ) -> Result<(), Stalled> {
         let via = Via { module: self.peer.quickest_rail()?, order: Order::NO_ORDER };
         self.numbered(packet, message, range, via, Priority::High)
     }
 
     /// Sends as much of `range` as fits one fragment, and answers where that ends.
-    pub fn data(&mut self, packet: &Packet, message: &Buffer, range: Range<usize>) -> Result<usize, Stalled> {
+    pub fn data(
+        &mut self,
+        packet: &Packet,
+        message: &Buffer,
+        range: Range<usize>,
+    ) -> Result<usize, Stalled> {
         let end = range.end.min(range.start + self.peer.limit(|rail| rail.max_send_size));
         let module = self.peer.idlest_rail(false).ok_or(Stalled)?;
         let via = Via { module, order: Order::NO_ORDER };
@@ -94,7 +104,14 @@ impl Outlet<'_> {
         Ok(end)
     }
 
-    fn numbered(&mut self, packet: &Packet, message: &Buffer, range: Range<usize>, via: Via, priority: Priority) -> Result<(), Stalled> {
+    fn numbered(
+        &mut self,
+        packet: &Packet,
+        message: &Buffer,
+        range: Range<usize>,
+        via: Via,
+        priority: Priority,
+    ) -> Result<(), Stalled> {
         let keeps = self.peer.is_redundant();
         if keeps && self.peer.sequence.is_window_full() {
             return Err(Stalled);

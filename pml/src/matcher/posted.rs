@@ -91,7 +91,9 @@ impl<T: Copy> Posted<T> {
     #[inline]
     fn hash(&mut self, filter: Filter, waiting: Waiting<T>) {
         match self.hashed.entry(filter) {
-            Entry::Occupied(line) => line.into_mut().rest.get_or_insert_default().push_back(waiting),
+            Entry::Occupied(line) => {
+                line.into_mut().rest.get_or_insert_default().push_back(waiting)
+            }
             Entry::Vacant(place) => {
                 place.insert(Line { first: waiting, rest: None });
                 self.lines_by_class[filter.class()] += 1;

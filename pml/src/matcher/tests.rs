@@ -93,7 +93,8 @@ impl Pair {
                 self.plain_unexpected.sort_by_key(|&(name, _)| name);
             }
             Step::Cancel(choice) if !self.plain_posted.is_empty() => {
-                let (_, wanted, ticket) = self.plain_posted.remove(choice % self.plain_posted.len());
+                let (_, wanted, ticket) =
+                    self.plain_posted.remove(choice % self.plain_posted.len());
                 self.posted.withdraw(wanted, ticket);
             }
             Step::PutBack(_) | Step::Cancel(_) => {}

@@ -65,12 +65,22 @@ impl Chain {
     }
 
     #[inline]
-    fn after<'a, T>(&'a mut self, nodes: &'a mut Slots<Node<T>>, link: usize, of: u32) -> &'a mut u32 {
+    fn after<'a, T>(
+        &'a mut self,
+        nodes: &'a mut Slots<Node<T>>,
+        link: usize,
+        of: u32,
+    ) -> &'a mut u32 {
         if of == END { &mut self.first } else { &mut nodes.at(of).1.links[link].after }
     }
 
     #[inline]
-    fn before<'a, T>(&'a mut self, nodes: &'a mut Slots<Node<T>>, link: usize, of: u32) -> &'a mut u32 {
+    fn before<'a, T>(
+        &'a mut self,
+        nodes: &'a mut Slots<Node<T>>,
+        link: usize,
+        of: u32,
+    ) -> &'a mut u32 {
         if of == END { &mut self.last } else { &mut nodes.at(of).1.links[link].before }
     }
 }
@@ -93,7 +103,8 @@ impl<T> Unexpected<T> {
     #[inline]
     pub fn push(&mut self, envelope: Envelope, message: T) -> Id {
         let links = [Link { before: END, after: END }; CLASSES + 1];
-        let id = self.nodes.insert(Node { envelope, arrival: self.arrived, links, linked: 0, message });
+        let id =
+            self.nodes.insert(Node { envelope, arrival: self.arrived, links, linked: 0, message });
         self.arrived += 1;
         self.arrivals.insert(&mut self.nodes, ARRIVALS, self.arrivals.last, id.index());
         id
@@ -137,7 +148,8 @@ impl<T> Unexpected<T> {
             if filter.accepts(envelope) {
                 return Some(id);
             }
-            let line = index.lines.entry(Filter::accepting(envelope, class)).or_insert(Chain::EMPTY);
+            let line =
+                index.lines.entry(Filter::accepting(envelope, class)).or_insert(Chain::EMPTY);
             line.insert(&mut self.nodes, class, line.last, next);
             index.latest = next;
         }
@@ -176,7 +188,8 @@ impl<T> Unexpected<T> {
     #[inline]
     pub fn set_aside(&mut self, id: Id) {
         let node = &mut self.nodes[id];
-        let (envelope, links, linked) = (node.envelope, node.links, std::mem::take(&mut node.linked));
+        let (envelope, links, linked) =
+            (node.envelope, node.links, std::mem::take(&mut node.linked));
         if linked == 0 {
             return;
         }
@@ -186,7 +199,8 @@ impl<T> Unexpected<T> {
             if index.latest == id.index() {
                 index.latest = links[ARRIVALS].before;
             }
-            if let Entry::Occupied(mut line) = index.lines.entry(Filter::accepting(envelope, class)) {
+            if let Entry::Occupied(mut line) = index.lines.entry(Filter::accepting(envelope, class))
+            {
                 line.get_mut().unlink(&mut self.nodes, class, links[class]);
                 if line.get().first == END {
                     line.remove();

@@ -39,7 +39,14 @@ impl Pml {
 
     /// Sends and receives at once. The status is the receive's, unless only the send failed.
     #[inline(always)]
-    pub fn sendrecv(&self, peer: Rank, envelope: Envelope, outgoing: Buffer, pattern: Pattern, incoming: Buffer) -> Status {
+    pub fn sendrecv(
+        &self,
+        peer: Rank,
+        envelope: Envelope,
+        outgoing: Buffer,
+        pattern: Pattern,
+        incoming: Buffer,
+    ) -> Status {
         let mut guard = self.lock();
         let receive = guard.irecv(pattern, incoming);
         if guard.send_express(peer, envelope, &outgoing, false) {
@@ -57,7 +64,11 @@ impl Pml {
             guard.cancel(receive);
         }
         let received = self.wait_holding(guard, receive, |engine| take_own(engine, receive));
-        if sent.outcome == Outcome::Done { received } else { Status { outcome: sent.outcome, ..received } }
+        if sent.outcome == Outcome::Done {
+            received
+        } else {
+            Status { outcome: sent.outcome, ..received }
+        }
     }
 
     #[inline(always)]
@@ -83,7 +94,12 @@ impl Pml {
     }
 
     #[inline(always)]
-    fn wait_holding<'a, T>(&'a self, mut guard: Guard<'a>, awaited: Request, mut ready: impl FnMut(&mut Engine) -> Option<T>) -> T {
+    fn wait_holding<'a, T>(
+        &'a self,
+        mut guard: Guard<'a>,
+        awaited: Request,
+        mut ready: impl FnMut(&mut Engine) -> Option<T>,
+    ) -> T {
         self.helper.note_call();
         guard.settle();
         let mut patience = Patience::default();
@@ -97,7 +113,12 @@ impl Pml {
 
     /// One turn of a wait: a pause of whatever length is due, and then a sweep.
     #[inline(never)]
-    fn take_turn<'a>(&'a self, mut guard: Guard<'a>, awaited: Request, patience: &mut Patience) -> Guard<'a> {
+    fn take_turn<'a>(
+        &'a self,
+        mut guard: Guard<'a>,
+        awaited: Request,
+        patience: &mut Patience,
+    ) -> Guard<'a> {
         let is_first = patience.begin_turn(guard.events());
         if patience.is_exhausted() {
             *patience = Patience::default();
@@ -130,7 +151,10 @@ impl Pml {
         let before = guard.events();
         guard.sweep(None);
         let idle = guard.events() == before;
-        if guard.has_hook_users() | (guard.held.mode == ProgressMode::Polling) | self.crowding.is_time_to_yield(idle) {
+        if guard.has_hook_users()
+            | (guard.held.mode == ProgressMode::Polling)
+            | self.crowding.is_time_to_yield(idle)
+        {
             guard = self.prolong_test(guard, idle);
         }
         check(&mut guard)

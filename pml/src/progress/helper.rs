@@ -64,7 +64,8 @@ impl Helper {
     fn wake_after(&self, delay: Duration) {
         let it_value = Timespec { tv_sec: 0, tv_nsec: delay.subsec_nanos().into() };
         let once = Itimerspec { it_interval: Timespec::default(), it_value };
-        rustix::time::timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &once).expect("the timer and its delay are valid");
+        rustix::time::timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &once)
+            .expect("the timer and its delay are valid");
     }
 }
 
@@ -84,14 +85,18 @@ pub fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
 
 impl Pml {
     pub(super) fn start_helper(self: &Arc<Self>) -> io::Result<()> {
-        let (pml, builder) = (Arc::clone(self), std::thread::Builder::new().name("weft-helper".into()));
+        let (pml, builder) =
+            (Arc::clone(self), std::thread::Builder::new().name("weft-helper".into()));
         let thread = with_signals_blocked(|| builder.spawn(move || pml.help()))?;
         *self.helper.thread.lock().unwrap_or_else(PoisonError::into_inner) = Some(thread);
         Ok(())
     }
 
     pub(super) fn stop_helper(&self) {
-        let Some(thread) = self.helper.thread.lock().unwrap_or_else(PoisonError::into_inner).take() else { return };
+        let Some(thread) = self.helper.thread.lock().unwrap_or_else(PoisonError::into_inner).take()
+        else {
+            return;
+        };
         let mut guard = self.lock();
         guard.held.help_is_arranged = true;
         self.helper.stopping.store(true, SeqCst);
@@ -133,7 +138,8 @@ impl Pml {
             }
             let next = self.next_step(&mut held, before, &mut last_event);
             self.wake_sleepers(&mut held);
-            held.help_is_arranged = self.helper.stopping.load(SeqCst) || next != Step::Rest && next != Step::Watch;
+            held.help_is_arranged =
+                self.helper.stopping.load(SeqCst) || next != Step::Rest && next != Step::Watch;
             let (hooked, events) = (held.engine.has_hook_users(), held.engine.events());
             drop(held);
             match next {
@@ -152,7 +158,12 @@ impl Pml {
         }
     }
 
-    fn next_step(&self, shared: &mut Shared, before: u32, last_event: &mut Option<(u32, Instant)>) -> Step {
+    fn next_step(
+        &self,
+        shared: &mut Shared,
+        before: u32,
+        last_event: &mut Option<(u32, Instant)>,
+    ) -> Step {
         let Helper { called, wanted, stopping, .. } = &self.helper;
         if stopping.load(SeqCst) || shared.sleepers.has_watcher {
             return Step::Rest;

@@ -81,7 +81,11 @@ fn this_thread() -> usize {
 
 fn spin_while(blocked: impl Fn() -> bool) {
     for spins in (0..).take_while(|_: &u64| blocked()) {
-        if spins < SPINS_BEFORE_YIELD.into() { std::hint::spin_loop() } else { std::thread::yield_now() }
+        if spins < SPINS_BEFORE_YIELD.into() {
+            std::hint::spin_loop()
+        } else {
+            std::thread::yield_now()
+        }
     }
 }
 
@@ -91,7 +95,13 @@ fn nobody() -> *mut Seat {
 
 impl<T> BiasedLock<T> {
     pub fn new(value: T) -> Self {
-        let history = History { seats: Vec::new(), last_thread: 0, streak: 0, streak_needed: FIRST_STREAK, heir: None };
+        let history = History {
+            seats: Vec::new(),
+            last_thread: 0,
+            streak: 0,
+            streak_needed: FIRST_STREAK,
+            heir: None,
+        };
         Self {
             favoured: AtomicPtr::new(nobody()),
             taken: AtomicBool::new(false),
@@ -138,10 +148,11 @@ impl<T> BiasedLock<T> {
         }
         history.streak = history.streak.saturating_add(1);
         if history.streak >= history.streak_needed && self.heavy.is_some() {
-            let place = history.seats.iter().position(|seat| seat.thread == thread).unwrap_or_else(|| {
-                history.seats.push(Box::new(Seat { thread, inside: AtomicBool::new(false) }));
-                history.seats.len() - 1
-            });
+            let place =
+                history.seats.iter().position(|seat| seat.thread == thread).unwrap_or_else(|| {
+                    history.seats.push(Box::new(Seat { thread, inside: AtomicBool::new(false) }));
+                    history.seats.len() - 1
+                });
             history.heir = Some(ptr::from_ref(&*history.seats[place]).cast_mut());
         }
     }

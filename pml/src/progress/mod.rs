@@ -6,6 +6,8 @@ mod lock;
 mod patience;
 mod sleep;
 
+pub use helper::with_signals_blocked;
+
 use crate::{Engine, ProgressMode, Setup};
 use helper::Helper;
 use lock::{BiasedLock, Held};
@@ -14,6 +16,7 @@ use sleep::{Alarms, Sleepers};
 use std::io;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, OnceLock};
+use weft_btl::fence::Heavy;
 
 /// Who runs the progress hook.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,15 +55,29 @@ pub struct Guard<'a> {
 }
 
 impl Pml {
+    /// Registers for the kernel's fences, which is a thousand times quicker before any thread starts.
+    pub fn prepare_process() {
+        let _ = (Heavy::among_threads(), Heavy::among_processes());
+    }
+
     /// Starts in polling mode. `crowded` says that the host has more ranks than cores.
-    ///
-    /// This is quick only while the process has a single thread.
     pub fn new(setup: Setup, crowded: bool) -> io::Result<Arc<Self>> {
         let crowding = Crowding::new(crowded, setup.params.yield_when_idle);
         let engine = Engine::new(setup);
         let alarms = Alarms::new(engine.wakeups())?;
-        let shared = Shared { engine, sleepers: Sleepers::default(), mode: ProgressMode::Polling, help_is_arranged: true };
-        Ok(Arc::new(Self { shared: BiasedLock::new(shared), hook: OnceLock::new(), crowding, alarms, helper: Helper::new()? }))
+        let shared = Shared {
+            engine,
+            sleepers: Sleepers::default(),
+            mode: ProgressMode::Polling,
+            help_is_arranged: true,
+        };
+        Ok(Arc::new(Self {
+            shared: BiasedLock::new(shared),
+            hook: OnceLock::new(),
+            crowding,
+            alarms,
+            helper: Helper::new()?,
+        }))
     }
 
     /// Raises the progress mode to `wanted`, and answers the mode in force. It is never lowered.
@@ -89,6 +106,15 @@ impl Pml {
     #[inline(always)]
     pub fn lock(&self) -> Guard<'_> {
         Guard { pml: self, held: self.shared.lock() }
+    }
+
+    /// Locks for a thread that comes seldom, so that the usual one stays quick.
+    pub fn visit(&self) -> Guard<'_> {
+        Guard { pml: self, held: self.shared.visit() }
+    }
+
+    pub fn mode(&self) -> ProgressMode {
+        self.lock().held.mode
     }
 
     /// Stops the helper and closes the transports. Every later operation fails.

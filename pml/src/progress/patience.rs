@@ -50,7 +50,10 @@ impl Crowding {
         if self.adapts {
             let spins = self.spins.load(Relaxed);
             let contested = end - start > UNCONTESTED_YIELD;
-            self.spins.store(if contested { spins / 4 } else { MOST_SPINS.min(spins + SPINS_EARNED) }, Relaxed);
+            self.spins.store(
+                if contested { spins / 4 } else { MOST_SPINS.min(spins + SPINS_EARNED) },
+                Relaxed,
+            );
         }
         end
     }

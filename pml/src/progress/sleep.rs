@@ -37,12 +37,19 @@ fn copy_all(descriptors: impl Iterator<Item = RawFd>) -> io::Result<Vec<OwnedFd>
     // SAFETY: a module keeps its wake-ups open for as long as it lives, and the engine that owns
     // it is borrowed by the caller.
     let borrow = |raw| unsafe { BorrowedFd::borrow_raw(raw) };
-    descriptors.filter(|&raw| raw != Wakeups::NONE).map(|raw| borrow(raw).try_clone_to_owned()).collect()
+    descriptors
+        .filter(|&raw| raw != Wakeups::NONE)
+        .map(|raw| borrow(raw).try_clone_to_owned())
+        .collect()
 }
 
 /// Waits until a descriptor is readable, or a signal comes, and answers which are.
-pub(super) fn poll<'a>(descriptors: impl Iterator<Item = &'a OwnedFd>, limit: Option<&Timespec>) -> Vec<bool> {
-    let mut watched: Vec<PollFd> = descriptors.map(|fd| PollFd::from_borrowed_fd(fd.as_fd(), PollFlags::IN)).collect();
+pub(super) fn poll<'a>(
+    descriptors: impl Iterator<Item = &'a OwnedFd>,
+    limit: Option<&Timespec>,
+) -> Vec<bool> {
+    let mut watched: Vec<PollFd> =
+        descriptors.map(|fd| PollFd::from_borrowed_fd(fd.as_fd(), PollFlags::IN)).collect();
     // A failure leaves all unready, which is a wake-up for nothing.
     let _ = rustix::event::poll(&mut watched, limit);
     watched.iter().map(|fd| !fd.revents().is_empty()).collect()
@@ -88,7 +95,8 @@ impl Pml {
         guard.step_out();
         if !watches {
             while self.alarms.generation.load(Relaxed) == generation {
-                let _ = futex::wait(&self.alarms.generation, futex::Flags::PRIVATE, generation, None);
+                let _ =
+                    futex::wait(&self.alarms.generation, futex::Flags::PRIVATE, generation, None);
             }
             return self.lock();
         }
@@ -125,7 +133,9 @@ impl Pml {
 
     /// With no helper to watch for the transports' rare events, callers must look now and then.
     pub(super) fn attend_if_alone(&self, guard: &mut Guard) {
-        if guard.held.mode == ProgressMode::Polling && poll(self.alarms.rare.iter(), Some(&Timespec::default())).contains(&true) {
+        if guard.held.mode == ProgressMode::Polling
+            && poll(self.alarms.rare.iter(), Some(&Timespec::default())).contains(&true)
+        {
             guard.attend();
         }
     }

@@ -27,13 +27,20 @@ pub(crate) struct Via {
 pub(crate) enum Action {
     Send(Packet, Option<Via>),
     /// Send a range of an outbound message as fragments.
-    Data { send: Id, receive: Id, range: Range<usize> },
+    Data {
+        send: Id,
+        receive: Id,
+        range: Range<usize>,
+    },
     /// Register a range of an inbound message, and ask for it to be put.
     AskPut(Ask),
     /// Register a range of an outbound message, and put it.
     Put(Ask, Registration),
     /// Register all of an inbound message, and get it.
-    Get { receive: Id, remote: Registration },
+    Get {
+        receive: Id,
+        remote: Registration,
+    },
 }
 
 /// Work that no transport can refuse.

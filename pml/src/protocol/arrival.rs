@@ -21,12 +21,22 @@ pub(crate) struct Arrival {
 const TINY: usize = 16;
 
 pub(crate) enum Body {
-    Tiny { len: u8, bytes: [u8; TINY] },
+    Tiny {
+        len: u8,
+        bytes: [u8; TINY],
+    },
     Whole(Vec<u8>),
     /// The payload is paid for, and this inbound transfer collects it.
-    Arriving { len: usize, send: Id, transfer: Id },
+    Arriving {
+        len: usize,
+        send: Id,
+        transfer: Id,
+    },
     /// The sender had no credit. There may be any number of these, so they allocate nothing.
-    Starved { len: usize, send: Id },
+    Starved {
+        len: usize,
+        send: Id,
+    },
     Offered(Box<Offer>),
 }
 

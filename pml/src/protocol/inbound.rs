@@ -31,7 +31,10 @@ pub(crate) struct Inbound {
 pub(crate) enum Target {
     /// No receive has matched yet. These bytes come in order.
     Held(Vec<u8>),
-    Receive { request: Request, buffer: Buffer },
+    Receive {
+        request: Request,
+        buffer: Buffer,
+    },
 }
 
 pub(crate) struct Piece {
@@ -43,7 +46,17 @@ impl Inbound {
     fn new(peer: Rank, envelope: Envelope, offer: Offer, target: Target, wanted: usize) -> Self {
         let missing = Missing::all(wanted);
         let pieces = Vec::new();
-        Self { peer, envelope, offer, target, missing, unasked: 0..0, piece_len: 0, pieces, owes_done: false }
+        Self {
+            peer,
+            envelope,
+            offer,
+            target,
+            missing,
+            unasked: 0..0,
+            piece_len: 0,
+            pieces,
+            owes_done: false,
+        }
     }
 
     /// The receive's buffer, and the range of it that the message fills.
@@ -56,7 +69,13 @@ impl Inbound {
 impl Protocol {
     /// Starts to collect a paid-for message that has no receive.
     pub(super) fn collect(&mut self, rank: Rank, envelope: Envelope, offer: Offer) -> Id {
-        self.inbound.insert(Inbound::new(rank, envelope, offer, Target::Held(Vec::new()), offer.len))
+        self.inbound.insert(Inbound::new(
+            rank,
+            envelope,
+            offer,
+            Target::Held(Vec::new()),
+            offer.len,
+        ))
     }
 
     /// Gives what has been collected of a message to a receive, and the rest as it comes.
@@ -76,7 +95,14 @@ impl Protocol {
     }
 
     /// Starts a rendezvous for an offer that a receive has matched.
-    pub(super) fn fetch(&mut self, rank: Rank, envelope: Envelope, offer: Offer, request: Request, buffer: Buffer) {
+    pub(super) fn fetch(
+        &mut self,
+        rank: Rank,
+        envelope: Envelope,
+        offer: Offer,
+        request: Request,
+        buffer: Buffer,
+    ) {
         let wanted = offer.len.min(buffer.len());
         let contiguous = buffer.as_contiguous().is_some();
         let target = Target::Receive { request, buffer };
@@ -97,7 +123,8 @@ impl Protocol {
             }
             (Terms::Put | Terms::Get(_), _) if direct && putters > 0 => {
                 inbound.owes_done = peer.is_redundant();
-                let share = if inbound.owes_done { wanted.div_ceil(putters).min(STRIPE) } else { wanted };
+                let share =
+                    if inbound.owes_done { wanted.div_ceil(putters).min(STRIPE) } else { wanted };
                 inbound.piece_len = share.min(peer.limit(|rail| rail.max_rdma_size)).max(1);
                 inbound.unasked = 0..wanted;
                 (0..putters * self.pipeline_depth).for_each(|_| self.ask_for_piece(receive));
@@ -134,7 +161,13 @@ impl Protocol {
         }
     }
 
-    pub(super) fn on_data(&mut self, rank: Rank, receive: Id, offset: usize, data: &[u8]) -> Result<(), Violation> {
+    pub(super) fn on_data(
+        &mut self,
+        rank: Rank,
+        receive: Id,
+        offset: usize,
+        data: &[u8],
+    ) -> Result<(), Violation> {
         let receive = if receive == Id::NONE { self.peers.get(rank).pushing } else { receive };
         // A transfer may end before a part that was asked for twice, or be cancelled.
         let Some(inbound) = self.inbound.get_mut(receive) else { return Ok(()) };
@@ -142,7 +175,9 @@ impl Protocol {
         let end = end.filter(|_| inbound.peer == rank).ok_or(Violation::OutOfRange)?;
         match &mut inbound.target {
             Target::Held(bytes) if bytes.len() == offset => {
-                bytes.try_reserve_exact(inbound.offer.len - offset).map_err(|_| Violation::WrongLength)?;
+                bytes
+                    .try_reserve_exact(inbound.offer.len - offset)
+                    .map_err(|_| Violation::WrongLength)?;
                 bytes.extend_from_slice(data);
             }
             Target::Held(_) => return Err(Violation::OutOfRange),
@@ -157,7 +192,11 @@ impl Protocol {
     }
 
     /// Ends the registration of the first piece that `chosen` accepts.
-    fn retire_piece(&mut self, receive: Id, chosen: impl Fn(&Piece) -> bool) -> Option<Range<usize>> {
+    fn retire_piece(
+        &mut self,
+        receive: Id,
+        chosen: impl Fn(&Piece) -> bool,
+    ) -> Option<Range<usize>> {
         let pieces = &mut self.inbound.get_mut(receive)?.pieces;
         let Piece { range, local } = pieces.swap_remove(pieces.iter().position(chosen)?);
         self.peers.chore(Chore::Deregister(local));
@@ -185,7 +224,8 @@ impl Protocol {
     /// Asks again, as fragments, for the pieces that were to come on a rail that is now closed.
     pub(super) fn refetch(&mut self, rank: Rank, module: ModuleId) {
         for receive in self.inbound.select(|inbound| inbound.peer == rank) {
-            while let Some(range) = self.retire_piece(receive, |piece| piece.local.module == module) {
+            while let Some(range) = self.retire_piece(receive, |piece| piece.local.module == module)
+            {
                 self.ask_for_fragments(receive, range, false);
                 self.ask_for_piece(receive);
             }
@@ -217,7 +257,8 @@ impl Protocol {
 
     /// Fails the receives that a lost peer has left unfinished.
     pub(super) fn fail_inbound(&mut self, rank: Rank) {
-        let is_its_receive = |inbound: &Inbound| inbound.peer == rank && inbound.destination().is_some();
+        let is_its_receive =
+            |inbound: &Inbound| inbound.peer == rank && inbound.destination().is_some();
         for receive in self.inbound.select(is_its_receive) {
             self.fail_if_lost(receive, rank);
         }
@@ -225,7 +266,9 @@ impl Protocol {
 
     fn finish_inbound(&mut self, receive: Id, status: Status) {
         while self.retire_piece(receive, |_| true).is_some() {}
-        if let Some(Inbound { target: Target::Receive { request, .. }, .. }) = self.inbound.remove(receive) {
+        if let Some(Inbound { target: Target::Receive { request, .. }, .. }) =
+            self.inbound.remove(receive)
+        {
             self.requests.finish(request, status);
             self.receives_in_flight -= 1;
             self.bid_farewell();

@@ -34,11 +34,16 @@ impl Protocol {
     /// A rail has closed, or never came up.
     pub fn on_rail_lost(&mut self, rank: Rank, module: ModuleId, reason: String) {
         let peer = self.peers.wake(rank);
-        let Some(rail) = peer.rail(module).filter(|rail| rail.state != RailState::Down) else { return };
+        let Some(rail) = peer.rail(module).filter(|rail| rail.state != RailState::Down) else {
+            return;
+        };
         let (was, far_name) = (std::mem::replace(&mut rail.state, RailState::Down), rail.far_name);
         peer.review_express();
         if peer.rails.iter().all(|rail| rail.state == RailState::Down) {
-            if was == RailState::Connecting && peer.sequence.sent == 0 && peer.sequence.received == 0 {
+            if was == RailState::Connecting
+                && peer.sequence.sent == 0
+                && peer.sequence.received == 0
+            {
                 // Nothing has crossed yet, so a less preferred transport may still serve.
                 peer.rails.clear();
                 peer.failures.push(reason);
@@ -50,7 +55,9 @@ impl Protocol {
         if was == RailState::Up {
             peer.sequence.strand(module);
             self.peers.tell(rank, Packet::RailDown { ours: module, yours: far_name });
-            self.abandon_operations(|operation| operation.peer == rank && operation.via.module == module);
+            self.abandon_operations(|operation| {
+                operation.peer == rank && operation.via.module == module
+            });
             self.refetch(rank, module);
         }
     }
@@ -72,7 +79,9 @@ impl Protocol {
         let peer = self.peers.get(rank);
         peer.failures.push(reason);
         (peer.lost, peer.awaits_farewell) = (true, false);
-        let open = std::mem::take(&mut peer.rails).into_iter().filter(|rail| rail.state != RailState::Down);
+        let open = std::mem::take(&mut peer.rails)
+            .into_iter()
+            .filter(|rail| rail.state != RailState::Down);
         peer.review_express();
         open.for_each(|rail| self.peers.chore(Chore::Disconnect(rail.module, rank)));
         if !self.survives_losses {

@@ -53,7 +53,13 @@ pub(crate) enum OperationKind {
 
 impl Protocol {
     /// Queues a send behind all earlier ones to its peer.
-    pub fn send(&mut self, rank: Rank, envelope: Envelope, buffer: Buffer, mode: SendMode) -> Request {
+    pub fn send(
+        &mut self,
+        rank: Rank,
+        envelope: Envelope,
+        buffer: Buffer,
+        mode: SendMode,
+    ) -> Request {
         if self.peers.get(rank).lost {
             return self.requests.completed(Status::empty(envelope, Outcome::PeerLost(rank)));
         }
@@ -88,7 +94,11 @@ impl Protocol {
         peer.envelopes.pop_front();
         outbound.phase = if terms == Terms::Starved { Phase::Unpaid } else { Phase::Offered };
         if terms == Terms::Starved {
-            while peer.unpaid_sends.pop_front_if(|send| self.outbound.get(*send).is_none()).is_some() {}
+            while peer
+                .unpaid_sends
+                .pop_front_if(|send| self.outbound.get(*send).is_none())
+                .is_some()
+            {}
             peer.unpaid_sends.push_back(send);
         }
     }
@@ -112,7 +122,9 @@ impl Protocol {
         let peer = self.peers.wake(rank);
         peer.credit = peer.credit.saturating_add(amount);
         while let Some(&send) = peer.unpaid_sends.front() {
-            if let Some(outbound) = self.outbound.get_mut(send).filter(|it| it.phase == Phase::Unpaid) {
+            if let Some(outbound) =
+                self.outbound.get_mut(send).filter(|it| it.phase == Phase::Unpaid)
+            {
                 let cost = cost_of(outbound.buffer.len());
                 let Some(left) = peer.credit.checked_sub(cost) else { return };
                 (peer.credit, outbound.phase) = (left, Phase::Committed);
@@ -124,11 +136,18 @@ impl Protocol {
 
     fn offered_to(&mut self, rank: Rank, send: Id) -> Result<&mut Outbound, Violation> {
         let outbound = self.outbound.get_mut(send);
-        outbound.filter(|it| it.peer == rank && it.phase != Phase::Queued).ok_or(Violation::UnknownTransfer)
+        outbound
+            .filter(|it| it.peer == rank && it.phase != Phase::Queued)
+            .ok_or(Violation::UnknownTransfer)
     }
 
     /// The receiver wants a range: put into `target` if there is one, else as fragments.
-    pub(super) fn on_ask(&mut self, rank: Rank, ask: Ask, target: Option<Registration>) -> Result<(), Violation> {
+    pub(super) fn on_ask(
+        &mut self,
+        rank: Rank,
+        ask: Ask,
+        target: Option<Registration>,
+    ) -> Result<(), Violation> {
         let outbound = self.offered_to(rank, ask.send)?;
         if ask.range.end > outbound.buffer.len() || matches!(outbound.phase, Phase::Pushing(_)) {
             return Err(Violation::OutOfRange);
@@ -144,7 +163,12 @@ impl Protocol {
     }
 
     /// A put could not be done, so its range goes as fragments, and then the FIN that frees it.
-    pub fn put_as_fragments(&mut self, rank: Rank, Ask { send, receive, range, .. }: Ask, via: Via) {
+    pub fn put_as_fragments(
+        &mut self,
+        rank: Rank,
+        Ask { send, receive, range, .. }: Ask,
+        via: Via,
+    ) {
         let landed = Packet::Landed { receive, offset: range.start };
         let data = Action::Data { send, receive, range };
         self.peers.wake(rank).bulk.extend([data, Action::Send(landed, Some(via))]);
@@ -152,7 +176,9 @@ impl Protocol {
 
     /// A put or a get has completed here.
     pub fn on_completed(&mut self, token: u64, succeeded: bool) {
-        let Some(Operation { peer: rank, via, kind }) = self.operations.remove(Id(token)) else { return };
+        let Some(Operation { peer: rank, via, kind }) = self.operations.remove(Id(token)) else {
+            return;
+        };
         match kind {
             OperationKind::Get { receive } => self.on_got(receive, via, succeeded),
             OperationKind::Put(ask, source) => {
@@ -171,7 +197,9 @@ impl Protocol {
     /// Forgets the operations that `chosen` accepts, whose rail has been closed.
     pub(super) fn abandon_operations(&mut self, chosen: impl Fn(&Operation) -> bool) {
         for token in self.operations.select(chosen) {
-            if let Some(Operation { kind: OperationKind::Put(ask, source), .. }) = self.operations.remove(token) {
+            if let Some(Operation { kind: OperationKind::Put(ask, source), .. }) =
+                self.operations.remove(token)
+            {
                 self.peers.chore(Chore::Deregister(source));
                 self.on_part_sent(ask.send);
             }
@@ -223,7 +251,10 @@ impl Protocol {
 
     fn finish_if_served(&mut self, send: Id) {
         let outbound = &self.outbound[send];
-        if outbound.answered && outbound.parts_in_hand == 0 && !matches!(outbound.phase, Phase::Pushing(_)) {
+        if outbound.answered
+            && outbound.parts_in_hand == 0
+            && !matches!(outbound.phase, Phase::Pushing(_))
+        {
             self.finish_outbound(send, Outcome::Done);
         }
     }

@@ -31,7 +31,8 @@ impl Missing {
             let remains = |gap: Range<usize>| {
                 [gap.start..gap.end.min(part.start), gap.start.max(part.end)..gap.end]
             };
-            self.gaps = self.gaps.drain(..).flat_map(remains).filter(|gap| !gap.is_empty()).collect();
+            self.gaps =
+                self.gaps.drain(..).flat_map(remains).filter(|gap| !gap.is_empty()).collect();
         }
         self.tail.start = self.tail.start.max(part.end);
     }

@@ -28,7 +28,9 @@ impl Protocol {
             return self.requests.completed(status);
         }
         let requests = &mut self.requests;
-        self.posted.post(pattern.envelope(), |ticket| requests.begin(State::Posted { pattern, ticket, buffer }))
+        self.posted.post(pattern.envelope(), |ticket| {
+            requests.begin(State::Posted { pattern, ticket, buffer })
+        })
     }
 
     /// The status of a wait for `pattern`, if a loss means that it should not go on.
@@ -94,12 +96,21 @@ impl Protocol {
         self.hold_credit(rank, cost_of(payload.len()));
     }
 
-    pub(super) fn on_offer(&mut self, rank: Rank, envelope: Envelope, offer: Offer, data: &[u8]) -> Result<(), Violation> {
+    pub(super) fn on_offer(
+        &mut self,
+        rank: Rank,
+        envelope: Envelope,
+        offer: Offer,
+        data: &[u8],
+    ) -> Result<(), Violation> {
         let Offer { len, send, terms } = offer;
         if terms == Terms::Starved {
             self.relieve(rank, len);
         }
-        let receive = self.posted.take(envelope).map(|request| (request, self.requests.start_running(request)));
+        let receive = self
+            .posted
+            .take(envelope)
+            .map(|request| (request, self.requests.start_running(request)));
         match (terms, receive) {
             (Terms::Pushed { .. }, receive) => {
                 let transfer = self.collect(rank, envelope, offer);
@@ -116,12 +127,15 @@ impl Protocol {
             }
             (_, Some((request, buffer))) => self.fetch(rank, envelope, offer, request, buffer),
             (Terms::Starved, None) => {
-                let message = self.unexpected.push(envelope, Arrival { peer: rank, body: Body::Starved { len, send } });
+                let message = self
+                    .unexpected
+                    .push(envelope, Arrival { peer: rank, body: Body::Starved { len, send } });
                 self.oldest_unpaid(rank);
                 self.peers.get(rank).unpaid_arrivals.push_back(message);
             }
             (_, None) => {
-                self.unexpected.push(envelope, Arrival { peer: rank, body: Body::Offered(offer.into()) });
+                self.unexpected
+                    .push(envelope, Arrival { peer: rank, body: Body::Offered(offer.into()) });
             }
         }
         Ok(())
@@ -138,7 +152,8 @@ impl Protocol {
     pub(super) fn on_pay(&mut self, rank: Rank, paid_for: Id, cost: u64) {
         // Offers are paid for in order, so any other oldest means that this one has matched.
         if let Some(message) = self.oldest_unpaid(rank)
-            && let Some((envelope, &mut Arrival { body: Body::Starved { len, send }, .. })) = self.unexpected.get(message)
+            && let Some((envelope, &mut Arrival { body: Body::Starved { len, send }, .. })) =
+                self.unexpected.get(message)
             && send == paid_for
         {
             self.peers.get(rank).unpaid_arrivals.pop_front();
@@ -157,7 +172,9 @@ impl Protocol {
     pub(super) fn on_cancel(&mut self, rank: Rank, send: Id) {
         let is_it = |arrival: &Arrival| arrival.peer == rank && arrival.body.send() == Some(send);
         let Some(message) = self.unexpected.find_by(is_it) else { return };
-        if let (_, Arrival { body: Body::Arriving { len, transfer, .. }, .. }) = self.unexpected.remove(message) {
+        if let (_, Arrival { body: Body::Arriving { len, transfer, .. }, .. }) =
+            self.unexpected.remove(message)
+        {
             self.inbound.remove(transfer);
             self.release_credit(rank, cost_of(len));
         }
@@ -171,7 +188,10 @@ impl Protocol {
             return self.hopeless(pattern).map(|status| (Message(Id::NONE), status));
         };
         let (envelope, arrival) = self.unexpected.get(message)?;
-        Some((Message(message), Status { envelope, len: arrival.body.len(), outcome: Outcome::Done }))
+        Some((
+            Message(message),
+            Status { envelope, len: arrival.body.len(), outcome: Outcome::Done },
+        ))
     }
 
     pub fn claim(&mut self, pattern: Pattern) -> Option<(Message, Status)> {
@@ -182,7 +202,11 @@ impl Protocol {
         Some((message, status))
     }
 
-    pub fn receive_claimed(&mut self, Message(message): Message, buffer: Buffer) -> Result<Request, Stale> {
+    pub fn receive_claimed(
+        &mut self,
+        Message(message): Message,
+        buffer: Buffer,
+    ) -> Result<Request, Stale> {
         if !self.unexpected.is_set_aside(message) {
             return Err(Stale);
         }
@@ -213,7 +237,9 @@ impl Protocol {
 
     /// Every message that no receive has taken: its sender, its envelope and its length.
     pub fn unmatched(&self) -> impl Iterator<Item = (Rank, Envelope, usize)> {
-        self.unexpected.iter().map(|(envelope, arrival)| (arrival.peer, envelope, arrival.body.len()))
+        self.unexpected
+            .iter()
+            .map(|(envelope, arrival)| (arrival.peer, envelope, arrival.body.len()))
     }
 
     /// Adds to the budget, and shares it among the senders that wait for credit; true if any do.
@@ -221,7 +247,9 @@ impl Protocol {
         let ranks: Vec<Rank> = self.peers.all_known().map(|peer| peer.rank).collect();
         let mut any = false;
         for rank in ranks {
-            if let Some((_, arrival)) = self.oldest_unpaid(rank).and_then(|id| self.unexpected.get(id)) {
+            if let Some((_, arrival)) =
+                self.oldest_unpaid(rank).and_then(|id| self.unexpected.get(id))
+            {
                 let len = arrival.body.len();
                 if !std::mem::replace(&mut any, true) {
                     self.budget.raise(bytes);

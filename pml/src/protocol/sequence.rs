@@ -65,7 +65,8 @@ impl Sequence {
     }
 
     pub fn on_receipt(&mut self, upto: u32) {
-        let covered = |packet: &mut Copied| upto.wrapping_sub(Stamp::of(&packet.header).sequence) as i32 > 0;
+        let covered =
+            |packet: &mut Copied| upto.wrapping_sub(Stamp::of(&packet.header).sequence) as i32 > 0;
         while let Some(packet) = self.kept.pop_front_if(covered) {
             self.kept_weight -= packet.payload.len() + PACKET_WEIGHT;
             self.stranded -= usize::from(packet.stranded);
@@ -81,7 +82,10 @@ impl Sequence {
     }
 
     /// Offers each stranded packet to `resend`, which answers the rail that took it.
-    pub fn resend<E>(&mut self, mut resend: impl FnMut(&Copied) -> Result<ModuleId, E>) -> Result<(), E> {
+    pub fn resend<E>(
+        &mut self,
+        mut resend: impl FnMut(&Copied) -> Result<ModuleId, E>,
+    ) -> Result<(), E> {
         let stranded = self.kept.iter_mut().filter(|packet| packet.stranded).take(self.stranded);
         for packet in stranded {
             packet.module = resend(packet)?;
@@ -152,7 +156,9 @@ impl Protocol {
     fn take_in_turn(&mut self, rank: Rank, incoming: Incoming) -> Result<(), Violation> {
         let sequence = &mut self.peers.get(rank).sequence;
         sequence.received += 1;
-        if Stamp::of(incoming.header).kept_on.is_some() && sequence.count_for_receipt(incoming.payload) {
+        if Stamp::of(incoming.header).kept_on.is_some()
+            && sequence.count_for_receipt(incoming.payload)
+        {
             self.peers.wake(rank);
         }
         self.dispatch(rank, incoming)
