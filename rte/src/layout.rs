@@ -57,3 +57,27 @@ impl Layout {
         count
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(6), ..Config::default() })]
+
+        #[test]
+        fn it_agrees_with_the_list_it_was_made_from(hosts in prop::collection::vec(0..3u8, 1..20)) {
+            let size = hosts.len() as u32;
+            let bytes = Layout::of(&hosts.iter().map(|&host| [host; 16]).collect::<Vec<_>>()).encode();
+            prop_assert_eq!(Layout::decode(&bytes, size + 1), None);
+            let layout = Layout::decode(&bytes, size).unwrap();
+            for (rank, host) in (0..).zip(&hosts) {
+                let earlier = hosts[..rank as usize].iter().filter(|&other| other == host).count();
+                prop_assert_eq!(layout.count_below(layout.host_of(rank), rank) as usize, earlier);
+            }
+        }
+    }
+}

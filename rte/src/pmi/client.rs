@@ -169,3 +169,79 @@ impl Exchange for Client {
         let _ = self.link.tell(&format!("cmd=abort exitcode={status} message=abort"));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufReader, Write};
+    use std::net::Shutdown;
+    use std::os::unix::net::UnixStream;
+    use std::sync::{Arc, Mutex};
+    use std::thread;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+    use crate::pmi::{Action, Server, read_line};
+
+    fn join(socket: UnixStream, rank: Rank) -> Result<Box<dyn Exchange>> {
+        Ok(greet(Link::new(socket.into())?, Identity { rank, size: 2, ..Identity::default() })?.1)
+    }
+
+    fn two_ranks() -> [Box<dyn Exchange>; 2] {
+        let [(first, to_first), (second, to_second)] =
+            [(); 2].map(|()| UnixStream::pair().unwrap());
+        let shared = Arc::new((Mutex::new(Server::new([0, 0], 2, false)), [to_first, to_second]));
+        for rank in 0..2 {
+            let shared = Arc::clone(&shared);
+            thread::spawn(move || {
+                let (server, sockets) = &*shared;
+                let mut requests = BufReader::new(&sockets[rank as usize]);
+                while let Ok(line) = read_line(&mut requests) {
+                    let mut server = server.lock().unwrap();
+                    server.on_line(rank, &line);
+                    while let Some(Action::Reply(rank, line)) = server.next_action() {
+                        (&sockets[rank as usize]).write_all(line.as_bytes()).unwrap();
+                    }
+                }
+            });
+        }
+        [join(first, 0).unwrap(), join(second, 1).unwrap()]
+    }
+
+    #[test]
+    fn values_of_any_length_can_be_read_while_another_thread_waits_in_a_fence() {
+        let [first, second] = two_ranks();
+        for len in [0, 1, MAX_PIECE, MAX_PIECE + 1, 5000].repeat(20) {
+            let value: Vec<u8> = (0..len).map(|index| index as u8).collect();
+            second.put("k", &value).unwrap();
+            thread::scope(|scope| {
+                scope.spawn(|| first.fence().unwrap());
+                assert_eq!(first.get(1, "k").unwrap(), Some(value));
+                assert_eq!(first.get(0, "k").unwrap(), None);
+                second.fence().unwrap();
+            });
+        }
+    }
+
+    const GREETING: &str = "cmd=response_to_init\ncmd=maxes vallen_max=9\ncmd=appnum appnum=-1\n\
+                            cmd=universe_size size=-1\ncmd=my_kvsname kvsname=k\n";
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(6), ..Config::with_cases(100) })]
+
+        #[test]
+        fn whatever_a_launcher_says_a_fence_passes_only_on_its_word(
+            cut in 0..=GREETING.len() * 2,
+            replies in r"(cmd=(get_result|barrier_out|\PC{0,2})( (rc=[01]|value=[0-9a-g]{0,4}[+.]?|\PC{0,3})){0,2}\n){0,4}",
+        ) {
+            let (ours, mut theirs) = UnixStream::pair().unwrap();
+            write!(theirs, "{}{replies}", &GREETING[..cut.min(GREETING.len())]).unwrap();
+            theirs.shutdown(Shutdown::Write).unwrap();
+            thread::spawn(move || io::copy(&mut theirs, &mut io::sink()));
+            let Ok(client) = join(ours, 0) else { return Ok(()) };
+            prop_assert!(!matches!(client.get(1, "k"), Ok(Some(_))) || replies.contains('.'));
+            prop_assert!(client.fence().is_err() || replies.contains("barrier_out"));
+        }
+    }
+}
