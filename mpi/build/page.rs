@@ -4,7 +4,7 @@ use crate::bindings::Bindings;
 use crate::table::{Abi, Function};
 
 pub fn render(abi: &Abi, bindings: &Bindings) -> String {
-    let works = |function: &&Function| bindings.path(function).is_some();
+    let works = |function: &&Function| bindings.of(function).is_some();
     let (working, all) = (abi.functions().filter(works).count(), abi.functions().count());
     let mut page = format!(
         "# MPI functions\n\n\

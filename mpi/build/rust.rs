@@ -1,6 +1,6 @@
 //! Writes the Rust side of the ABI: its types and constants, and the exported functions.
 
-use crate::bindings::Bindings;
+use crate::bindings::{Binding, Bindings};
 use crate::table::{Abi, Constant, Function, HANDLES, Parameter, Section, TOOL_HANDLES, Type};
 
 /// The text that `src/abi.rs` includes.
@@ -85,22 +85,22 @@ fn parameters(function: &Function) -> String {
 
 /// The text that `src/entry.rs` includes.
 pub fn entries(abi: &Abi, bindings: &Bindings) -> String {
-    abi.functions().map(|function| entry(function, bindings.path(function))).collect()
+    abi.functions().map(|function| entry(function, bindings.of(function))).collect()
 }
 
-fn entry(function: &Function, binding: Option<&str>) -> String {
+fn entry(function: &Function, binding: Option<Binding>) -> String {
     let name = &function.name;
     let returns = spell(Type::new(function.returns.unwrap_or("int")));
     let signature = format!("({}) -> {returns}", parameters(function));
-    let each = |form: fn(&str) -> String| -> String {
-        function.parameters.iter().map(|parameter| form(parameter.name)).collect()
-    };
-    let unchecked = each(|name| format!("r#{name}, "));
-    let checked = each(|name| format!("check(r#{name}, {name:?})?, "));
+    let unchecked: String =
+        function.parameters.iter().map(|it| format!("r#{}, ", it.name)).collect();
     let comm = handling_communicator(function);
     let body = match binding {
-        Some(path) if function.returns.is_some() => format!("{path}({unchecked})"),
-        Some(path) => format!("run(\"MPI_{name}\", {comm}, move || {path}({checked}))"),
+        Some(Binding { path, .. }) if function.returns.is_some() => format!("{path}({unchecked})"),
+        Some(Binding { path, widths }) => {
+            let checked = checked(function, &widths);
+            format!("run(\"MPI_{name}\", {comm}, move || {path}({checked}))")
+        }
         // The standard forbids the tool interface to invoke an error handler.
         None if name.starts_with("T_") => "MPI_ERR_UNSUPPORTED_OPERATION".into(),
         None => format!("unsupported(\"MPI_{name}\", {comm})"),
@@ -110,6 +110,21 @@ fn entry(function: &Function, binding: Option<&str>) -> String {
         "#[inline(never)] {head} PMPI_{name}{signature} {{ unsafe {{ {body} }} }}\n\
          {head} MPI_{name}{signature} {{ unsafe {{ PMPI_{name}({unchecked}) }} }}\n"
     )
+}
+
+/// The arguments for a binding whose parameters take so many C arguments each.
+fn checked(function: &Function, widths: &[usize]) -> String {
+    let (name, len) = (&function.name, function.parameters.len());
+    assert_eq!(widths.iter().sum::<usize>(), len, "MPI_{name}'s binding needs {len} arguments");
+    let mut names = function.parameters.iter().map(|parameter| parameter.name);
+    let named = |name: &&str| format!("Arg {{ value: r#{name}, name: {name:?} }}, ");
+    let argument = |&width| match names.by_ref().take(width).collect::<Vec<_>>()[..] {
+        [name] => format!("check(r#{name}, {name:?})?, "),
+        ref all => {
+            format!("check(({}), {:?})?, ", String::from_iter(all.iter().map(named)), all[0])
+        }
+    };
+    widths.iter().map(argument).collect()
 }
 
 /// An expression for the communicator whose handler gets the function's errors.

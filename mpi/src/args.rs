@@ -14,11 +14,15 @@
 //! | `T[]` | [`Array<T>`], [`ArrayOut<T>`] | not null when used |
 //! | `const char*`, `char*` | `&CStr`, [`TextOut`] | not null |
 //! | `MPI_Status*` | `&MPI_Status`, `Option<&MPI_Status>` | not ignored; the option allows it |
+//! | a pointer, a count and a datatype | `Buffer` | all that the standard asks |
+//! | a count and `MPI_Request[]` | `Requests` | not negative, not null |
 //! | anything | [`Arg<T>`] | that of `T`; it keeps the name for later checks |
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ops::Deref;
+
+use weft_datatype::Buffer;
 
 use crate::abi::*;
 use crate::error::{Error, Result};
@@ -71,6 +75,18 @@ from_arg!([] i64 => usize, |number, _| count(number));
 from_arg!([H: Kind] H => Ref<H>, |handle, _| handle::get(handle));
 from_arg!([H: Kind] H => Option<Ref<H>>, |handle, _| {
     (handle != H::NULL).then(|| handle::get(handle)).transpose()
+});
+
+from_arg!([N: Into<i64>] (Arg<*const c_void>, Arg<N>, Arg<MPI_Datatype>) => Buffer, |data, _| {
+    let (start, elements, datatype) = data;
+    let elements = elements.check(|elements| count(elements.into()))?;
+    // SAFETY: The caller vouches for the memory.
+    unsafe { crate::datatype::buffer(start, elements, datatype) }
+});
+from_arg!([N: Into<i64>] (Arg<*mut c_void>, Arg<N>, Arg<MPI_Datatype>) => Buffer, |data, name| {
+    let start = Arg { value: data.0.cast_const(), name: data.0.name };
+    // SAFETY: The caller's promise is the same.
+    unsafe { Self::from_arg((start, data.1, data.2), name) }
 });
 
 /// Checks that a count is not negative.

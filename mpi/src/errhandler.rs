@@ -1,11 +1,12 @@
 //! Error handlers, and the raising of errors through them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use crate::error::Owner;
 use crate::prelude::*;
-use crate::{error_codes, lock};
+use crate::{error_codes, lifecycle, lock};
 
 /// A handler of the user's.
 pub struct UserHandler {
@@ -24,6 +25,11 @@ pub struct Handler(MPI_Errhandler);
 
 /// The handler of each live communicator, by the bits of its handle.
 static HANDLERS: Mutex<BTreeMap<usize, Handler>> = Mutex::new(BTreeMap::new());
+
+/// The handle, context and handler of the communicators freed last, the latest first. Requests hold
+/// no count on their communicator, yet may fail after it is freed.
+static RETIRED: Mutex<VecDeque<(MPI_Comm, u64, Handler)>> = Mutex::new(VecDeque::new());
+const RETIRED_LIMIT: usize = 4096;
 
 impl Handler {
     pub const FATAL: Self = Self(MPI_ERRORS_ARE_FATAL);
@@ -48,8 +54,44 @@ impl Handler {
     }
 
     /// Takes away the handler of a communicator that is being freed.
-    pub fn uninstall(comm: MPI_Comm) -> Option<Self> {
-        lock(&HANDLERS).remove(&comm.bits())
+    pub fn retire(comm: Ref<MPI_Comm>) {
+        let handler = lock(&HANDLERS).remove(&comm.handle().bits());
+        let mut retired = lock(&RETIRED);
+        retired.truncate(RETIRED_LIMIT - 1);
+        retired.push_front((comm.handle(), comm.context(), handler.unwrap_or(Self::FATAL)));
+    }
+
+    /// Takes away every handler, and tells which communicators had one.
+    pub fn retire_all() -> impl Iterator<Item = MPI_Comm> {
+        std::mem::take(&mut *lock(&HANDLERS)).into_keys().map(MPI_Comm)
+    }
+
+    /// The handler of a request's communicator, live or freed.
+    fn of_owner(owner: Owner) -> Option<(MPI_Comm, Self)> {
+        let owns = |comm, context| match owner {
+            Owner::Comm(owner) => owner == comm,
+            Owner::Context(owner) => owner == context,
+        };
+        // A communicator keeps its handle for as long as it is in `HANDLERS`.
+        let (handlers, retired) = (lock(&HANDLERS), lock(&RETIRED));
+        let live = handlers.iter().filter_map(|(&bits, handler)| {
+            Some((MPI_Comm(bits), handle::find(MPI_Comm(bits))?.context(), handler))
+        });
+        let freed = retired.iter().map(|(comm, context, handler)| (*comm, *context, handler));
+        let (comm, _, handler) =
+            live.chain(freed).find(|&(comm, context, _)| owns(comm, context))?;
+        Some((comm, Self::hold(handler.0).ok()?))
+    }
+
+    /// The handler for an error of a call on `comm`. With no better one, it is `MPI_COMM_SELF`'s.
+    fn responsible(comm: MPI_Comm, error: &Error) -> (MPI_Comm, Self) {
+        let live = |comm| Some((comm, Self::of(comm).ok()?));
+        let found = error.owner().and_then(Self::of_owner).or_else(|| live(comm));
+        found.or_else(|| live(MPI_COMM_SELF)).unwrap_or((MPI_COMM_NULL, Self::FATAL))
+    }
+
+    fn is_fatal(&self) -> bool {
+        matches!(self.0, MPI_ERRORS_ARE_FATAL | MPI_ERRORS_ABORT)
     }
 
     /// Gives the hold to the user, who ends it with `MPI_Errhandler_free`.
@@ -61,9 +103,9 @@ impl Handler {
         if let Some(handler) = handle::find(self.0) {
             // SAFETY: The user gave this function to be called with these arguments.
             unsafe { (handler.function)(&mut comm, &mut code) };
-        } else if self.0 != MPI_ERRORS_RETURN {
-            eprintln!("{account} [{}]", error_codes::class_name(code));
-            std::process::exit(error_codes::class_of(code).unwrap_or(MPI_ERR_UNKNOWN));
+        } else if self.is_fatal() {
+            let class = error_codes::class_of(code).unwrap_or(MPI_ERR_UNKNOWN);
+            lifecycle::abort(class, &format!("{account} [{}]", error_codes::class_name(code)));
         }
     }
 }
@@ -76,18 +118,23 @@ impl Drop for Handler {
     }
 }
 
+/// Whether this error of a request would end the job.
+pub fn is_fatal(error: &Error) -> bool {
+    Handler::responsible(MPI_COMM_SELF, error).1.is_fatal()
+}
+
 /// Reports that `call` failed, and gives the code for it to return.
-///
-/// An error with no live communicator goes to the handler of `MPI_COMM_SELF`.
 #[cold]
 #[inline(never)]
 pub fn raise(call: &'static str, comm: MPI_Comm, error: Error) -> c_int {
     let account = format!("{call}: {error}");
-    let with_handler = |comm| Some((comm, Handler::of(comm).ok()?));
-    let (comm, handler) = with_handler(error.comm().unwrap_or(comm))
-        .or_else(|| with_handler(MPI_COMM_SELF))
-        .unwrap_or((MPI_COMM_NULL, Handler::FATAL));
+    let (comm, handler) = Handler::responsible(comm, &error);
     error_codes::note_latest(error.code(), &account);
+    if let (true, Some(peer), Ok(runtime)) =
+        (handler.is_fatal(), error.lost_peer(), lifecycle::runtime())
+    {
+        runtime.rte.abort_for_lost_peer(peer, &account);
+    }
     handler.invoke(comm, error.code(), &account);
     error.code()
 }
@@ -101,21 +148,20 @@ pub fn mpi_comm_create_errhandler(
     Ok(())
 }
 
-pub fn mpi_comm_set_errhandler(comm: Arg<MPI_Comm>, errhandler: Arg<MPI_Errhandler>) -> Result<()> {
-    comm.check(Handler::of)?;
-    errhandler.check(Handler::hold)?.install(comm.value);
+pub fn mpi_comm_set_errhandler(comm: Ref<MPI_Comm>, errhandler: Arg<MPI_Errhandler>) -> Result<()> {
+    errhandler.check(Handler::hold)?.install(comm.handle());
     Ok(())
 }
 
-pub fn mpi_comm_get_errhandler(comm: Arg<MPI_Comm>, errhandler: Out<MPI_Errhandler>) -> Result<()> {
-    errhandler.set(comm.check(Handler::of)?.into_handle());
+pub fn mpi_comm_get_errhandler(comm: Ref<MPI_Comm>, errhandler: Out<MPI_Errhandler>) -> Result<()> {
+    errhandler.set(Handler::of(comm.handle())?.into_handle());
     Ok(())
 }
 
-pub fn mpi_comm_call_errhandler(comm: Arg<MPI_Comm>, code: c_int) -> Result<()> {
+pub fn mpi_comm_call_errhandler(comm: Ref<MPI_Comm>, code: c_int) -> Result<()> {
     let text = error_codes::text_of(code).unwrap_or_default();
     let account = format!("MPI_Comm_call_errhandler: {}", String::from_utf8_lossy(&text));
-    comm.check(Handler::of)?.invoke(comm.value, code, &account);
+    Handler::of(comm.handle())?.invoke(comm.handle(), code, &account);
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::fmt;
 
-use weft_comm::Class;
+use weft_comm::{Class, Rank};
 
 use crate::abi::*;
 
@@ -34,14 +34,29 @@ struct Facts {
     code: c_int,
     reason: String,
     argument: Option<&'static str>,
-    comm: Option<MPI_Comm>,
+    owner: Option<Owner>,
+    lost_peer: Option<Rank>,
+}
+
+/// The communicator whose handler gets an error.
+#[derive(Clone, Copy, Debug)]
+pub enum Owner {
+    Comm(MPI_Comm),
+    /// A plain request knows its communicator only by the context of its messages.
+    Context(u64),
 }
 
 impl Error {
     #[cold]
     #[inline(never)]
     pub fn new(code: c_int, reason: impl FnOnce() -> String) -> Self {
-        Self(Box::new(Facts { code, reason: reason(), argument: None, comm: None }))
+        Self(Box::new(Facts {
+            code,
+            reason: reason(),
+            argument: None,
+            owner: None,
+            lost_peer: None,
+        }))
     }
 
     /// What the user's callback meant by returning `code`.
@@ -54,17 +69,40 @@ impl Error {
         Ok(())
     }
 
-    /// Blames the argument with this name.
+    /// Blames the argument with this name, unless another has been blamed.
     #[cold]
     pub fn about(mut self, argument: &'static str) -> Self {
-        self.0.argument = Some(argument);
+        self.0.argument.get_or_insert(argument);
         self
     }
 
     /// Sends the error to the handler of `comm`, whatever the call's arguments.
     #[cold]
     pub fn on(mut self, comm: MPI_Comm) -> Self {
-        self.0.comm = Some(comm);
+        self.0.owner = Some(Owner::Comm(comm));
+        self
+    }
+
+    /// Sends the error to the handler of the communicator with this context.
+    #[cold]
+    pub fn in_context(mut self, context: u64) -> Self {
+        self.0.owner = Some(Owner::Context(context));
+        self
+    }
+
+    /// Puts the error down to the loss of this rank of the job.
+    #[cold]
+    pub fn losing(mut self, peer: Rank) -> Self {
+        self.0.lost_peer = Some(peer);
+        self
+    }
+
+    /// The error of a call on many requests, of which this one was the first to fail.
+    #[cold]
+    pub fn in_status(mut self, position: usize) -> Self {
+        let class = crate::error_codes::class_name(self.0.code);
+        self.0.reason = format!("status {position} has {class}: {}", self.0.reason);
+        self.0.code = MPI_ERR_IN_STATUS;
         self
     }
 
@@ -72,8 +110,12 @@ impl Error {
         self.0.code
     }
 
-    pub fn comm(&self) -> Option<MPI_Comm> {
-        self.0.comm
+    pub fn lost_peer(&self) -> Option<Rank> {
+        self.0.lost_peer
+    }
+
+    pub fn owner(&self) -> Option<Owner> {
+        self.0.owner
     }
 }
 
@@ -107,6 +149,9 @@ impl From<weft_comm::Error> for Error {
             Class::Truncate => MPI_ERR_TRUNCATE,
             Class::Type => MPI_ERR_TYPE,
         };
-        error!(class, "{error}")
+        match error {
+            weft_comm::Error::PeerLost(peer) => error!(class, "{error}").losing(peer),
+            _ => error!(class, "{error}"),
+        }
     }
 }

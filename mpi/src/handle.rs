@@ -17,9 +17,11 @@ use crate::lock;
 
 /// Handles and their integer forms below this are the standard's.
 pub const RESERVED: usize = 4096;
-pub const KIND_SHIFT: u32 = 56;
+const KIND_SHIFT: u32 = 56;
 const GENERATION_SHIFT: u32 = 32;
 const BELOW_KIND: usize = (1 << KIND_SHIFT) - 1;
+/// Set in the top byte of a handle that wraps a number of the messaging layer and has no slot.
+const WRAPPER: usize = 0x80;
 const SEGMENT_LEN: usize = RESERVED;
 const SEGMENT_COUNT: usize = 1 << 14;
 
@@ -44,6 +46,19 @@ pub trait Handle: Copy + Eq + Hash + 'static {
     fn is_predefined(self) -> bool {
         let (first, last) = (Self::NULL.bits(), Self::NAMES[Self::NAMES.len() - 1].0.bits());
         (first..=last).contains(&self.bits())
+    }
+
+    /// The handle of a request or a message that the messaging layer keeps and checks by itself.
+    #[inline(always)]
+    fn wrap(number: u64) -> Self {
+        Self::from_bits((Self::kind() | WRAPPER) << KIND_SHIFT | number as usize)
+    }
+
+    /// Undoes [`Self::wrap`].
+    #[inline(always)]
+    fn wrapped(self) -> Option<u64> {
+        let number = self.bits() ^ Self::wrap(0).bits();
+        (number <= BELOW_KIND).then_some(number as u64)
     }
 
     /// The C name of a predefined handle.
@@ -114,10 +129,17 @@ impl Slot {
 ///
 /// The standard forbids freeing a handle while another thread's call uses it, so this holds no
 /// count. Whatever outlasts the call, or runs a callback that may free the handle, must `share`.
-#[derive(Clone, Copy)]
 pub struct Ref<H: Kind> {
     handle: H,
     object: NonNull<H::Object>,
+}
+
+impl<H: Kind> Copy for Ref<H> {}
+
+impl<H: Kind> Clone for Ref<H> {
+    fn clone(&self) -> Self {
+        *self
+    }
 }
 
 impl<H: Kind> Ref<H> {
@@ -160,14 +182,19 @@ pub fn get<H: Kind>(handle: H) -> Result<Ref<H>> {
 }
 
 /// The error for a handle that names no object.
+#[inline]
+pub fn invalid<H: Kind>(handle: H) -> Error {
+    invalid_as(H::ERROR, handle)
+}
+
 #[cold]
 #[inline(never)]
-pub fn invalid<H: Kind>(handle: H) -> Error {
+pub fn invalid_as<H: Handle>(class: std::ffi::c_int, handle: H) -> Error {
     let (kind, bits) = (H::TYPE_NAME, handle.bits());
     match handle.name() {
-        Some(name) if handle == H::NULL => error!(H::ERROR, "{name} is not allowed here"),
-        Some(name) => error!(H::ERROR, "{name} can be used only between MPI_Init and MPI_Finalize"),
-        None => error!(H::ERROR, "{bits:#x} is not a live {kind}: it was freed, or never was one"),
+        Some(name) if handle == H::NULL => error!(class, "{name} is not allowed here"),
+        Some(name) => error!(class, "{name} can be used only between MPI_Init and MPI_Finalize"),
+        None => error!(class, "{bits:#x} is not a live {kind}: it was freed, or never was one"),
     }
 }
 

@@ -14,6 +14,7 @@ mod error;
 mod abi;
 mod args;
 mod attributes;
+mod datatype;
 mod entry;
 mod errhandler;
 mod error_codes;
@@ -21,6 +22,13 @@ mod handle;
 mod info;
 mod inquiry;
 mod integers;
+mod lifecycle;
+mod memory;
+mod objects;
+mod op;
+mod p2p;
+mod request;
+mod status;
 
 /// What every module of bindings uses.
 mod prelude {

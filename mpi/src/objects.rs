@@ -1,13 +1,14 @@
 //! What communicator and group handles stand for, and the life of a communicator's handle.
 
-use std::collections::VecDeque;
 use std::ops::Deref;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
+use weft_comm::partitioned::Channels;
 use weft_comm::{Communicator, Group};
 
 use crate::errhandler::Handler;
 use crate::info::Info;
+use crate::p2p::buffered::Socket;
 use crate::prelude::*;
 use crate::{attributes, lock};
 
@@ -16,6 +17,8 @@ pub struct Comm {
     inner: Communicator,
     pub name: Mutex<Vec<u8>>,
     pub info: Mutex<Info>,
+    pub buffer: Socket,
+    pub channels: Channels,
 }
 
 impl Kind for MPI_Comm {
@@ -38,9 +41,18 @@ impl Deref for Comm {
 }
 
 impl Comm {
-    pub fn new(inner: Communicator) -> Self {
-        Self { inner, name: Mutex::default(), info: Mutex::default() }
+    fn new(inner: Communicator) -> Self {
+        let (buffer, channels) = Default::default();
+        Self { inner, name: Mutex::default(), info: Mutex::default(), buffer, channels }
     }
+}
+
+/// Gives `MPI_COMM_WORLD` or `MPI_COMM_SELF` its communicator.
+pub fn define(handle: MPI_Comm, communicator: Communicator) {
+    let comm = Comm::new(communicator);
+    *lock(&comm.name) = handle.name().unwrap_or_default().into();
+    handle::define(handle, comm);
+    Handler::FATAL.install(handle);
 }
 
 /// Makes the handle of a new communicator. A child's handler is `Handler::of(parent)`.
@@ -54,8 +66,14 @@ pub fn register(communicator: Communicator, handler: Handler) -> Result<MPI_Comm
 pub fn free(comm: MPI_Comm) -> Result<()> {
     if !comm.is_predefined() {
         attributes::delete_all(handle::get(comm)?.handle())?;
+        Handler::retire(handle::get(comm)?);
     }
-    handle::remove(comm)?;
-    Handler::uninstall(comm);
-    Ok(())
+    handle::remove(comm).map(drop)
+}
+
+/// Makes every communicator's handle invalid, so that no call reaches a runtime that has ended.
+pub fn invalidate_all() {
+    for comm in Handler::retire_all() {
+        if comm.is_predefined() { handle::undefine(comm) } else { drop(handle::remove(comm)) }
+    }
 }

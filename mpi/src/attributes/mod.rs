@@ -3,6 +3,8 @@
 //! Attributes are kept here by handle, so the objects themselves know nothing of them. No callback
 //! runs under the lock.
 
+pub mod on_comm;
+
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 

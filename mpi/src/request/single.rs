@@ -1,0 +1,119 @@
+//! Calls on one request.
+
+use std::cell::Cell;
+
+use weft_comm::request::State;
+use weft_pml::{Engine, Pml, Stale};
+
+use super::{Ending, Mode, as_plain, conclude, object, stale, state};
+use crate::lifecycle::runtime;
+use crate::prelude::*;
+use crate::status::deliver;
+
+#[inline(always)]
+pub fn mpi_wait(request: Out<MPI_Request>, status: Option<&MPI_Status>) -> Result<()> {
+    let pml = &runtime()?.pml;
+    let Some(plain) = as_plain(request.get()) else {
+        return wait_for_any_kind(pml, request, status);
+    };
+    let found = pml.wait(plain).map_err(|Stale| stale(request.get()))?;
+    request.set(MPI_REQUEST_NULL);
+    deliver(&found, status)
+}
+
+#[inline(never)]
+pub(super) fn wait_for_any_kind(
+    pml: &Pml,
+    request: Out<MPI_Request>,
+    status: Option<&MPI_Status>,
+) -> Result<()> {
+    pml.wait_until(|engine| match state(engine, request.get()) {
+        Ok(State::Pending) => None,
+        other => Some(other),
+    })?;
+    conclude(pml, request, status, Mode::Consume)
+}
+
+#[inline]
+fn test(
+    request: Out<MPI_Request>,
+    flag: Out<c_int>,
+    status: Option<&MPI_Status>,
+    mode: Mode,
+) -> Result<()> {
+    let pml = &runtime()?.pml;
+    let pending = matches!(pml.test(|engine| state(engine, request.get()))?, State::Pending);
+    flag.set((!pending).into());
+    if pending { Ok(()) } else { conclude(pml, request, status, mode) }
+}
+
+pub fn mpi_test(
+    request: Out<MPI_Request>,
+    flag: Out<c_int>,
+    status: Option<&MPI_Status>,
+) -> Result<()> {
+    test(request, flag, status, Mode::Consume)
+}
+
+pub fn mpi_request_get_status(
+    request: MPI_Request,
+    flag: Out<c_int>,
+    status: Option<&MPI_Status>,
+) -> Result<()> {
+    test(&Cell::new(request), flag, status, Mode::Inspect)
+}
+
+pub fn mpi_cancel(request: Out<MPI_Request>) -> Result<()> {
+    let (pml, handle) = (&runtime()?.pml, request.get());
+    if let Some(plain) = as_plain(handle) {
+        let mut engine = pml.lock();
+        return state(&mut engine, handle).map(|_| engine.cancel(plain));
+    }
+    let object = object(handle)?.share();
+    if let Ending::Generalized(generalized) = &object.ending {
+        return generalized.cancel();
+    }
+    object.operation.cancel(&mut pml.lock());
+    Ok(())
+}
+
+pub fn mpi_request_free(request: Out<MPI_Request>) -> Result<()> {
+    let (pml, handle) = (&runtime()?.pml, request.get());
+    if let Some(plain) = as_plain(handle) {
+        let mut engine = pml.lock();
+        state(&mut engine, handle)?;
+        engine.release(plain);
+    } else if let Ending::Generalized(generalized) = &object(handle)?.share().ending {
+        request.set(MPI_REQUEST_NULL);
+        return generalized.let_go(pml, handle);
+    } else {
+        handle::remove(handle)?.operation.free(&mut pml.lock());
+    }
+    request.set(MPI_REQUEST_NULL);
+    Ok(())
+}
+
+fn start(engine: &mut Engine, request: MPI_Request) -> Result<()> {
+    ensure!(as_plain(request).is_none(), MPI_ERR_REQUEST, "`request` is not persistent");
+    let object = object(request)?;
+    let operation = &object.operation;
+    if operation.is_persistent() && !matches!(operation.state(engine), State::Inactive) {
+        let reason =
+            "`request` is active; complete it with a wait or a test before starting it again";
+        return Err(object.claim(error!(MPI_ERR_REQUEST, "{reason}")));
+    }
+    operation.start(engine).map_err(|error| object.claim(error.into()))
+}
+
+pub fn mpi_start(request: Out<MPI_Request>) -> Result<()> {
+    start(&mut runtime()?.pml.lock(), request.get())
+}
+
+/// # Safety
+/// `requests` must have `count` entries.
+pub unsafe fn mpi_startall(count: usize, requests: Array<MPI_Request>) -> Result<()> {
+    // SAFETY: The caller's promise is the same.
+    let requests = unsafe { requests.slice(count) }?;
+    let engine = &mut runtime()?.pml.lock();
+    requests.iter().try_for_each(|&request| start(engine, request))
+}
