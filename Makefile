@@ -2,6 +2,7 @@
 # make stage                  install into target/stage, where the tests look
 # make test                   install what the tests lack, then run them all
 # make docs                   regenerate docs/parameters.md from the code
+# make conformance            run outside suites; ARGS=--help tells how to choose among them
 # make dist                   build target/dist/weft-VERSION-ARCH.tar.gz, which works anywhere
 # PROFILE=dev builds quickly, with no optimisation.
 
@@ -16,7 +17,7 @@ ROOT = $(DESTDIR)$(PREFIX)
 
 HAS_VERBS := $(and $(wildcard btl-openib/Cargo.toml),$(shell pkg-config --exists libibverbs librdmacm 2>/dev/null && echo yes))
 
-.PHONY: build install stage test docs dist
+.PHONY: conformance build install stage test docs dist
 
 build:
 	$(CARGO) build --profile $(PROFILE) -p weft-cli -p weft-mpi $(if $(HAS_VERBS),-p weft-btl-openib)
@@ -52,6 +53,11 @@ test:
 
 docs: stage
 	"$(TARGET)/stage/bin/weft" info --markdown > docs/parameters.md
+
+conformance:
+	tests/set-up
+	$(MAKE) --no-print-directory stage
+	$(CARGO) run --quiet -p weft-tests --bin conformance -- $(ARGS)
 
 dist:
 	rm -rf "$(TARGET)/dist/$(DIST)"

@@ -181,7 +181,9 @@ impl PartitionedReceive {
 impl Operation for PartitionedReceive {
     fn state(&self, engine: &mut Engine) -> State {
         match self.whole.state(engine) {
-            State::Complete(status) => State::Complete(Status { envelope: self.envelope, ..status }),
+            State::Complete(status) => {
+                State::Complete(Status { envelope: self.envelope, ..status })
+            }
             other => other,
         }
     }

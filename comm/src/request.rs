@@ -181,7 +181,9 @@ impl Operation for Exchange {
     fn state(&self, engine: &mut Engine) -> State {
         match (self.send.state(engine), self.receive.state(engine)) {
             (State::Complete(sent), State::Complete(received)) => match sent.outcome {
-                Outcome::PeerLost(_) => State::Complete(Status { outcome: sent.outcome, ..received }),
+                Outcome::PeerLost(_) => {
+                    State::Complete(Status { outcome: sent.outcome, ..received })
+                }
                 _ => State::Complete(received),
             },
             _ => State::Pending,

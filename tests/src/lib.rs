@@ -11,6 +11,7 @@
 
 mod files;
 mod job;
+pub mod suites;
 
 pub use files::{bin, cached, compile, compile_with, prefix, program_source, scratch, workspace};
 pub use job::{Job, Outcome, Running, mpirun, shell};
