@@ -1,11 +1,13 @@
 //! A group of processes, or two facing each other, with a context of its own.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use weft_btl::Rank;
 
 use crate::runtime::Runtime;
-use crate::{Comparison, Context, Group, Lane};
+use crate::topology::Topology;
+use crate::{Class, Comparison, Context, Error, Group, Lane, Result};
 
 /// It holds nothing outside itself, so dropping it frees it. Operations under way are unharmed.
 pub struct Communicator {
@@ -13,12 +15,14 @@ pub struct Communicator {
     /// Atomic only because a non-blocking duplicate learns its context after it is made.
     context: AtomicU64,
     rank: usize,
+    world_rank: Rank,
     /// Those whom ranks in calls name: the remote group if there is one, else the caller's own.
     peers: Group,
     /// The caller's own group, if `peers` is another.
     local: Option<Group>,
     /// How many collectives have begun. Each takes the count as its tag.
     collectives: AtomicU32,
+    pub(crate) topology: Option<Arc<Topology>>,
 }
 
 impl Communicator {
@@ -45,7 +49,17 @@ impl Communicator {
             None => (group, None),
         };
         let context = AtomicU64::new(context.to_bits());
-        Self { runtime, context, rank, peers, local, collectives: AtomicU32::new(0) }
+        let world_rank = runtime.rte.rank();
+        Self {
+            runtime,
+            context,
+            rank,
+            world_rank,
+            peers,
+            local,
+            collectives: AtomicU32::new(0),
+            topology: None,
+        }
     }
 
     #[inline]
@@ -57,6 +71,12 @@ impl Communicator {
     #[inline]
     pub fn rank(&self) -> usize {
         self.rank
+    }
+
+    /// The caller's number in the job.
+    #[inline]
+    pub fn world_rank(&self) -> Rank {
+        self.world_rank
     }
 
     /// The size of the caller's own group.
@@ -103,6 +123,35 @@ impl Communicator {
     #[inline]
     pub fn lane(&self, lane: Lane) -> u64 {
         Context::from_bits(self.context.load(Relaxed)).lane(lane)
+    }
+
+    /// Completes an [unready duplicate](Self::unready_duplicate).
+    pub fn adopt(&self, context: Context) {
+        self.context.store(context.to_bits(), Relaxed);
+    }
+
+    /// The tag of the next collective. The user orders a communicator's collectives, so the count
+    /// needs no atomic increment.
+    #[inline]
+    pub(crate) fn next_tag(&self) -> i32 {
+        let begun = self.collectives.load(Relaxed);
+        self.collectives.store(begun.wrapping_add(1), Relaxed);
+        begun as i32 & i32::MAX
+    }
+
+    #[inline]
+    pub fn require_intra(&self) -> Result<()> {
+        if self.is_inter() { Err(Error::NeedsIntra) } else { Ok(()) }
+    }
+
+    /// The other group, of what must be an intercommunicator.
+    pub fn require_inter(&self) -> Result<&Group> {
+        self.remote_group().ok_or(Error::NeedsInter)
+    }
+
+    pub fn topology(&self) -> Result<&Topology> {
+        let reason = "the communicator has no topology; make it with a Cartesian or graph call";
+        self.topology.as_deref().ok_or_else(|| Error::invalid(Class::Topology, reason))
     }
 
     pub fn compare(&self, other: &Self) -> Comparison {

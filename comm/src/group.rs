@@ -115,9 +115,15 @@ impl Group {
         }
     }
 
+    /// The number in the job of the member that a user's `rank` names.
+    pub fn member(&self, rank: i32) -> Result<Rank> {
+        let member = usize::try_from(rank).ok().and_then(|rank| self.world_rank(rank));
+        member.ok_or(Error::NoSuchRank { rank: rank.into(), size: self.size })
+    }
+
     /// The rank in `other` of this group's member `rank`, if it is in both.
     pub fn translate(&self, rank: i32, other: &Self) -> Result<Option<usize>> {
-        Ok(self.world_rank(self.check_rank(rank)?).and_then(|member| other.rank_of(member)))
+        Ok(other.rank_of(self.member(rank)?))
     }
 
     pub fn compare(&self, other: &Self) -> Comparison {
@@ -185,5 +191,44 @@ impl RankRange {
             return Err(Error::EndlessRange { first, last, stride });
         }
         Ok((0..=(last - first) / stride).map(move |step| (first + step * stride) as i32))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn look_ups_agree_with_the_list_of_members() {
+        let lists: [&[Rank]; 6] = [&[], &[4], &[2, 3, 4], &[9, 6, 3, 0], &[1, 5], &[7, 0, 8, 2]];
+        for list in lists {
+            let group = Group::of(list.iter().copied());
+            assert!(group.members().eq(list.iter().copied()));
+            assert_eq!(group.world_rank(list.len()), None);
+            for member in 0..12 {
+                assert_eq!(group.rank_of(member), list.iter().position(|&other| other == member));
+            }
+        }
+    }
+
+    #[test]
+    fn evenly_spaced_members_take_no_memory() {
+        let column = [RankRange { first: 999_999, last: 0, stride: -1000 }];
+        let column = Group::consecutive(0, 1_000_000).include_ranges(&column).unwrap();
+        assert!(matches!(column.members, Members::Spaced { first: 999_999, stride: -1000 }));
+        assert_eq!(column.size(), 1000);
+    }
+
+    #[test]
+    fn bad_ranks_and_ranges_are_refused() {
+        let group = Group::consecutive(0, 4);
+        assert_eq!(group.include([1, 1]).unwrap_err(), Error::RepeatedRank { rank: 1 });
+        assert_eq!(group.include([-1]).unwrap_err(), Error::NoSuchRank { rank: -1, size: 4 });
+        let refusal = |first, last, stride| {
+            group.include_ranges(&[RankRange { first, last, stride }]).unwrap_err().class()
+        };
+        assert_eq!(refusal(0, 3, 0), crate::Class::Arg);
+        assert_eq!(refusal(3, 0, 1), crate::Class::Arg);
+        assert_eq!(refusal(0, i32::MAX, 1), crate::Class::Rank);
     }
 }

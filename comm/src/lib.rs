@@ -3,7 +3,9 @@
 //! A rank in a group or a communicator is a `usize`. A [`Rank`] is a number in the whole job.
 
 pub mod buffered;
+pub mod collective;
 mod communicator;
+mod construct;
 mod context;
 mod error;
 mod group;
@@ -11,9 +13,13 @@ mod p2p;
 pub mod partitioned;
 pub mod request;
 pub mod runtime;
+mod steps;
+mod tasks;
+pub mod topology;
 pub mod transports;
 
 pub use communicator::Communicator;
+pub use construct::Bridge;
 pub use context::{Context, Lane};
 pub use error::{Class, Error, Result};
 pub use group::{Comparison, Group, RankRange};

@@ -2,6 +2,7 @@
 //!
 //! A top-level `pub fn mpi_type_vector` in any module implements `MPI_Type_vector`, and also
 //! `MPI_Type_vector_c` unless there is an `mpi_type_vector_c`. So does a `pub use` under that name.
+//! A binding in `coll` also implements the non-blocking twin, and is told the form last.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -17,6 +18,12 @@ pub struct Binding {
     pub path: String,
     /// How many C arguments each parameter takes.
     pub widths: Vec<usize>,
+}
+
+impl Binding {
+    pub fn is_collective(&self) -> bool {
+        self.path.starts_with("crate::coll::")
+    }
 }
 
 /// By the function's name in lower case, without `mpi_`.
@@ -76,7 +83,13 @@ impl Bindings {
             Some((_, "fromint")) => Some(generic("from_int")),
             _ => [&function.name, function.family()]
                 .into_iter()
-                .find_map(|name| self.0.get(&name.to_lowercase()).cloned()),
+                .find_map(|name| self.0.get(&name.to_lowercase()).cloned())
+                .or_else(|| self.blocking_twin(function)),
         }
+    }
+
+    fn blocking_twin(&self, function: &Function) -> Option<Binding> {
+        let twin = self.0.get(&function.family().strip_prefix('I')?.to_lowercase())?;
+        twin.is_collective().then(|| twin.clone())
     }
 }

@@ -97,8 +97,14 @@ fn entry(function: &Function, binding: Option<Binding>) -> String {
     let comm = handling_communicator(function);
     let body = match binding {
         Some(Binding { path, .. }) if function.returns.is_some() => format!("{path}({unchecked})"),
-        Some(Binding { path, widths }) => {
-            let checked = checked(function, &widths);
+        Some(binding) => {
+            let Binding { path, widths } = &binding;
+            let checked = match widths.split_last() {
+                Some((_, widths)) if binding.is_collective() && !name.starts_with('I') => {
+                    checked(function, widths) + "crate::coll::Form::Blocking"
+                }
+                _ => checked(function, widths),
+            };
             format!("run(\"MPI_{name}\", {comm}, move || {path}({checked}))")
         }
         // The standard forbids the tool interface to invoke an error handler.

@@ -14,10 +14,13 @@ mod error;
 mod abi;
 mod args;
 mod attributes;
+mod coll;
+mod comm;
 mod datatype;
 mod entry;
 mod errhandler;
 mod error_codes;
+mod group;
 mod handle;
 mod info;
 mod inquiry;
@@ -29,6 +32,7 @@ mod op;
 mod p2p;
 mod request;
 mod status;
+mod topo;
 
 /// What every module of bindings uses.
 mod prelude {

@@ -1,0 +1,101 @@
+//! For each rank, the operands of the ranks up to it combined.
+
+use weft_datatype::Reduction;
+
+use super::combine::Accumulator;
+use super::data::piece;
+use super::scratch::Scratch;
+use super::{Collective, Elements, Operands, Team};
+use crate::tasks::Threads;
+use crate::{Communicator, Result};
+
+/// The length of the segments in which long operands flow along the ranks.
+const SEGMENT: usize = 64 << 10;
+
+pub struct Scan {
+    operands: Operands,
+    inclusive: bool,
+}
+
+impl Scan {
+    /// If not `inclusive`, a rank's own operands are left out, and rank 0 receives nothing.
+    #[inline]
+    pub fn new(comm: &Communicator, operands: Operands, inclusive: bool) -> Result<Self> {
+        comm.require_intra().map(|()| Self { operands, inclusive })
+    }
+}
+
+impl Collective for Scan {
+    async fn schedule(&self, team: &Team<'_>) {
+        let Operands { send, receive, op } = &self.operands;
+        if self.inclusive {
+            return scan(team, 0, op, send, receive).await;
+        }
+        shift_up(team, send, receive).await;
+        if team.rank > 0 {
+            scan(team, 1, op, receive, receive).await;
+        }
+    }
+
+    fn threads(&self) -> Threads {
+        self.operands.threads()
+    }
+}
+
+/// Moves each rank's operands to the next rank.
+async fn shift_up(team: &Team<'_>, send: &Elements, receive: &Elements) {
+    let (next, previous) = around(team, 0, 1);
+    let aside = (send.is(receive) && next.and(previous).is_some()).then(|| Scratch::like(send));
+    let room = aside.as_deref().unwrap_or(receive);
+    team.trade(next.map(|to| (to, send.buffer())), previous.map(|from| (from, room.buffer())))
+        .await;
+    room.copy_to(receive);
+}
+
+/// The ranks `distance` above and below the caller, among those from `first` on.
+#[inline]
+fn around(team: &Team, first: usize, distance: usize) -> (Option<usize>, Option<usize>) {
+    let above = Some(team.rank + distance).filter(|&rank| rank < team.size());
+    (above, team.rank.checked_sub(distance).filter(|&rank| rank >= first))
+}
+
+/// An inclusive scan over the ranks from `first` on.
+async fn scan(team: &Team<'_>, first: usize, op: &Reduction, send: &Elements, out: &Elements) {
+    let ranks = team.size() - first;
+    let segments = (send.len() / SEGMENT).min(send.count());
+    if ranks > 1 && segments >= ranks {
+        return along_chain(team, first, segments, op, send, out).await;
+    }
+    let mut sum = Accumulator::new(op, send, out);
+    for distance in (0..usize::BITS).map(|bit| 1 << bit).take_while(|&distance| distance < ranks) {
+        let (above, below) = around(team, first, distance);
+        team.trade(above.map(|to| (to, sum.value())), below.map(|from| (from, sum.inbox()))).await;
+        if below.is_some() {
+            sum.absorb(true);
+        }
+    }
+    sum.finish();
+}
+
+/// Each rank takes a segment from the one before, adds its own part and passes it on.
+async fn along_chain(
+    team: &Team<'_>,
+    first: usize,
+    segments: usize,
+    op: &Reduction,
+    send: &Elements,
+    out: &Elements,
+) {
+    let (next, previous) = around(team, first, 1);
+    for segment in (0..segments).map(|index| piece(send.count(), segments, index)) {
+        let (own, out) = (send.slice(segment.clone()), out.slice(segment));
+        let mut sum = Accumulator::new(op, &own, &out);
+        if let Some(previous) = previous {
+            team.receive(previous, sum.inbox()).await;
+            sum.absorb(true);
+        }
+        next.into_iter().for_each(|next| team.post_send(next, sum.value()));
+        sum.finish();
+    }
+    team.settle().await;
+}

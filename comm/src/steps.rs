@@ -1,0 +1,171 @@
+//! The sends and receives from which longer operations are made.
+//!
+//! An operation is an `async fn` over [`Steps`]. Run by [`Steps::block_on`], each step waits in the
+//! messaging layer, so the future is ready at its first poll and lives on the stack. Run by
+//! [`crate::tasks::spawn`], the same future stops at each step until its transfers have ended.
+
+use std::cell::{Cell, RefCell};
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, Waker};
+
+use smallvec::SmallVec;
+use weft_btl::Rank;
+use weft_datatype::Buffer;
+use weft_pml::{Engine, Envelope, Outcome, Pattern, Pml, Request, SendMode, Status};
+
+/// The transfers that an operation has under way, and its first failure.
+///
+/// A failure does not cut the operation short. Every transfer that was started is waited for, so
+/// none outlives its memory, and the peers are not left waiting for their messages.
+pub struct Steps {
+    pml: &'static Pml,
+    blocking: bool,
+    /// Each with the least length that it must deliver.
+    pending: RefCell<SmallVec<[(Request, usize); 16]>>,
+    outcome: Cell<Outcome>,
+}
+
+/// A message to send.
+pub struct Outgoing {
+    pub peer: Rank,
+    pub envelope: Envelope,
+    pub data: Buffer,
+}
+
+/// A message to receive. One shorter than `at_least` bytes is a failure.
+pub struct Incoming {
+    pub pattern: Pattern,
+    pub room: Buffer,
+    pub at_least: usize,
+}
+
+/// Ready once every transfer started so far has ended.
+#[must_use = "the buffers are in use until this is awaited"]
+pub struct Settled<'a>(&'a Steps);
+
+impl Steps {
+    #[inline]
+    pub(crate) fn blocking(pml: &'static Pml) -> Self {
+        Self { pml, blocking: true, pending: RefCell::default(), outcome: Cell::new(Outcome::Done) }
+    }
+
+    pub(crate) fn deferred(pml: &'static Pml) -> Self {
+        Self { blocking: false, ..Self::blocking(pml) }
+    }
+
+    /// Runs an operation whose steps are [`Steps::blocking`].
+    #[inline(always)]
+    pub(crate) fn block_on<T>(operation: impl Future<Output = T>) -> T {
+        match pin!(operation).poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(output) => output,
+            Poll::Pending => unreachable!("blocking steps are always ready"),
+        }
+    }
+
+    #[inline]
+    pub fn outcome(&self) -> Outcome {
+        self.outcome.get()
+    }
+
+    #[inline]
+    pub fn has_failed(&self) -> bool {
+        self.outcome.get() != Outcome::Done
+    }
+
+    #[cold]
+    pub fn fail(&self, outcome: Outcome) {
+        if !self.has_failed() {
+            self.outcome.set(outcome);
+        }
+    }
+
+    pub fn post_send(&self, Outgoing { peer, envelope, data }: Outgoing) {
+        let request = self.pml.isend(peer, envelope, data, SendMode::Standard);
+        if request != Request::SENT {
+            self.pending.borrow_mut().push((request, 0));
+        }
+    }
+
+    pub fn post_receive(&self, Incoming { pattern, room, at_least }: Incoming) {
+        self.pending.borrow_mut().push((self.pml.irecv(pattern, room), at_least));
+    }
+
+    #[inline]
+    pub fn settle(&self) -> Settled<'_> {
+        Settled(self)
+    }
+
+    #[inline]
+    pub fn send(&self, out: Outgoing) -> Settled<'_> {
+        if self.blocking {
+            self.note(self.pml.send(out.peer, out.envelope, out.data, SendMode::Standard), 0);
+        } else {
+            self.post_send(out);
+        }
+        self.settle()
+    }
+
+    #[inline]
+    pub fn receive(&self, incoming: Incoming) -> Settled<'_> {
+        if self.blocking {
+            self.note(self.pml.recv(incoming.pattern, incoming.room), incoming.at_least);
+        } else {
+            self.post_receive(incoming);
+        }
+        self.settle()
+    }
+
+    #[inline]
+    pub fn exchange(&self, out: Outgoing, incoming: Incoming) -> Settled<'_> {
+        if self.blocking {
+            let Incoming { pattern, room, at_least } = incoming;
+            self.note(self.pml.sendrecv(out.peer, out.envelope, out.data, pattern, room), at_least);
+        } else {
+            self.post_receive(incoming);
+            self.post_send(out);
+        }
+        self.settle()
+    }
+
+    /// Takes in the transfers that have ended, and tells whether all have.
+    pub(crate) fn collect(&self, engine: &mut Engine) -> bool {
+        let mut pending = self.pending.borrow_mut();
+        while let Some(&(request, at_least)) = pending.last() {
+            let Some(status) = engine.take(request).expect("only we know this request") else {
+                return false;
+            };
+            self.note(status, at_least);
+            pending.pop();
+        }
+        true
+    }
+
+    #[inline]
+    fn note(&self, status: Status, at_least: usize) {
+        if status.outcome != Outcome::Done {
+            self.fail(status.outcome);
+        } else if status.len < at_least {
+            self.fail(Outcome::Truncated);
+        }
+    }
+
+    fn wait_for_pending(&self) {
+        self.pml.wait_until(|engine| self.collect(engine).then_some(()));
+    }
+}
+
+impl Future for Settled<'_> {
+    type Output = ();
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, _: &mut Context) -> Poll<()> {
+        let Settled(steps) = *self;
+        if !steps.pending.borrow().is_empty() {
+            if !steps.blocking {
+                return Poll::Pending;
+            }
+            steps.wait_for_pending();
+        }
+        Poll::Ready(())
+    }
+}

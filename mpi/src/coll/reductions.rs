@@ -1,0 +1,163 @@
+//! Collectives that combine data.
+
+use weft_comm::Communicator;
+use weft_comm::collective::{Allreduce, Bystander, Operands, Pieces, Reduce, ReduceScatter, Scan};
+
+use super::sides::{Address, Type, is_in_place, nth, refuse_in_place};
+use super::{Form, root_of};
+use crate::prelude::*;
+use crate::{datatype, op};
+
+/// The arguments that every reduction has.
+#[derive(Clone, Copy)]
+struct Call {
+    sendbuf: Address,
+    recvbuf: Address,
+    datatype: Type,
+    op: Arg<MPI_Op>,
+}
+
+impl Call {
+    /// With no count to receive, `recvbuf` means nothing on this rank and is not checked.
+    ///
+    /// # Safety
+    /// The buffers must hold these many elements until the collective ends.
+    #[inline(always)]
+    unsafe fn operands(
+        self,
+        comm: &Communicator,
+        sent: usize,
+        received: Option<usize>,
+    ) -> Result<Operands> {
+        let Self { sendbuf, recvbuf, datatype, op } = self;
+        let source =
+            if received.is_some() && is_in_place(sendbuf, comm) { recvbuf } else { sendbuf };
+        // SAFETY: The caller's promise is the same.
+        unsafe {
+            let send = self.checked(source, sent)?;
+            let receive = match received {
+                Some(count) => self.checked(recvbuf, count)?,
+                None => (std::ptr::null_mut(), 0),
+            };
+            Ok(Operands::new(send, receive, op::reduction(op, datatype)?))
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::operands`].
+    #[inline(always)]
+    unsafe fn checked(self, address: Address, count: usize) -> Result<(*mut u8, usize)> {
+        refuse_in_place(address)?;
+        // SAFETY: The caller's promise is the same.
+        unsafe { datatype::buffer(address, count, self.datatype) }?;
+        Ok((address.cast_mut().cast(), count))
+    }
+}
+
+#[inline(always)]
+pub unsafe fn mpi_allreduce(
+    sendbuf: Address,
+    recvbuf: Address,
+    count: usize,
+    datatype: Type,
+    op: Arg<MPI_Op>,
+    comm: Ref<MPI_Comm>,
+    form: Form,
+) -> Result<()> {
+    let call = Call { sendbuf, recvbuf, datatype, op };
+    // SAFETY: The caller vouches for both buffers.
+    form.perform(comm, Allreduce(unsafe { call.operands(&comm, count, Some(count)) }?))
+}
+
+#[inline(always)]
+pub unsafe fn mpi_reduce(
+    sendbuf: Address,
+    recvbuf: Address,
+    count: usize,
+    datatype: Type,
+    op: Arg<MPI_Op>,
+    root: Arg<c_int>,
+    comm: Ref<MPI_Comm>,
+    form: Form,
+) -> Result<()> {
+    let root = root_of(&comm, root)?;
+    if !root.serves_caller() && !root.is_caller() {
+        return form.perform(comm, Bystander);
+    }
+    // The root of an intercommunicator has no operands of its own.
+    let (sendbuf, sent) = if root.serves_caller() { (sendbuf, count) } else { (recvbuf, 0) };
+    let call = Call { sendbuf, recvbuf, datatype, op };
+    // SAFETY: The caller vouches for both buffers.
+    let operands = unsafe { call.operands(&comm, sent, root.is_caller().then_some(count)) }?;
+    form.perform(comm, Reduce { root, operands })
+}
+
+#[inline(always)]
+pub unsafe fn mpi_scan(
+    sendbuf: Address,
+    recvbuf: Address,
+    count: usize,
+    datatype: Type,
+    op: Arg<MPI_Op>,
+    comm: Ref<MPI_Comm>,
+    form: Form,
+) -> Result<()> {
+    let call = Call { sendbuf, recvbuf, datatype, op };
+    // SAFETY: The caller vouches for both buffers.
+    let operands = unsafe { call.operands(&comm, count, Some(count)) }?;
+    form.perform(comm, Scan::new(&comm, operands, true)?)
+}
+
+#[inline(always)]
+pub unsafe fn mpi_exscan(
+    sendbuf: Address,
+    recvbuf: Address,
+    count: usize,
+    datatype: Type,
+    op: Arg<MPI_Op>,
+    comm: Ref<MPI_Comm>,
+    form: Form,
+) -> Result<()> {
+    let uses_recvbuf = comm.rank() > 0 || is_in_place(sendbuf, &comm);
+    let call = Call { sendbuf, recvbuf, datatype, op };
+    // SAFETY: The caller vouches for both buffers.
+    let operands = unsafe { call.operands(&comm, count, uses_recvbuf.then_some(count)) }?;
+    form.perform(comm, Scan::new(&comm, operands, false)?)
+}
+
+#[inline(always)]
+pub unsafe fn mpi_reduce_scatter_block(
+    sendbuf: Address,
+    recvbuf: Address,
+    recvcount: usize,
+    datatype: Type,
+    op: Arg<MPI_Op>,
+    comm: Ref<MPI_Comm>,
+    form: Form,
+) -> Result<()> {
+    let total = recvcount.saturating_mul(comm.size());
+    let call = Call { sendbuf, recvbuf, datatype, op };
+    // SAFETY: The caller vouches for both buffers.
+    let operands = unsafe { call.operands(&comm, total, Some(recvcount)) }?;
+    form.perform(comm, ReduceScatter { operands, pieces: Pieces::Even(recvcount) })
+}
+
+#[inline(always)]
+pub unsafe fn mpi_reduce_scatter(
+    sendbuf: Address,
+    recvbuf: Address,
+    recvcounts: Numbers,
+    datatype: Type,
+    op: Arg<MPI_Op>,
+    comm: Ref<MPI_Comm>,
+    form: Form,
+) -> Result<()> {
+    // SAFETY: The caller vouches for a count for each rank of its group.
+    let pieces =
+        Pieces::varied(comm.size(), |rank| unsafe { nth(recvcounts, rank) }?.check(count))?;
+    let (total, own) = (pieces.of(comm.size() - 1).end, pieces.of(comm.rank()).len());
+    let call = Call { sendbuf, recvbuf, datatype, op };
+    // SAFETY: The caller vouches for both buffers.
+    let operands = unsafe { call.operands(&comm, total, Some(own)) }?;
+    form.perform(comm, ReduceScatter { operands, pieces })
+}

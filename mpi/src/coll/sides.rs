@@ -1,0 +1,187 @@
+//! The sending or receiving side of a call. A side is checked only on ranks where it counts.
+
+use weft_comm::Communicator;
+use weft_comm::collective::{Blocks, Elements};
+use weft_datatype::Buffer;
+
+use crate::datatype;
+use crate::prelude::*;
+
+pub type Address = Arg<*const c_void>;
+pub type Count = Arg<i64>;
+pub type Type = Arg<MPI_Datatype>;
+
+/// A side with one count.
+#[derive(Clone, Copy)]
+pub struct Side {
+    address: Address,
+    count: Count,
+    datatype: Type,
+}
+
+/// A side with a count and a displacement for each peer.
+#[derive(Clone, Copy)]
+pub struct VariedSide {
+    address: Address,
+    counts: Numbers,
+    displacements: Numbers,
+    types: Types,
+}
+
+#[derive(Clone, Copy)]
+pub enum Types {
+    /// Displacements are in extents of this type.
+    One(Type),
+    /// Displacements are in bytes.
+    Each(Array<MPI_Datatype>),
+}
+
+/// A side that holds a block for each peer.
+pub trait PerPeer: Copy {
+    fn address(self) -> Address;
+    fn blocks(self, peers: usize) -> Result<Blocks>;
+    /// What stands for the root's side on other ranks.
+    fn elsewhere() -> Blocks;
+}
+
+/// Whether `address` says `MPI_IN_PLACE`, which an intercommunicator does not allow.
+#[inline(always)]
+pub fn is_in_place(address: Address, comm: &Communicator) -> bool {
+    address.value == MPI_IN_PLACE && !comm.is_inter()
+}
+
+#[inline(always)]
+pub fn refuse_in_place(address: Address) -> Result<()> {
+    address.check(|address| {
+        ensure!(address != MPI_IN_PLACE, MPI_ERR_BUFFER, "MPI_IN_PLACE is not allowed here");
+        Ok(())
+    })
+}
+
+impl Side {
+    /// # Safety
+    /// If the side is used, its memory must be as the standard says until the collective ends.
+    #[inline(always)]
+    pub unsafe fn new(address: Address, count: Count, datatype: Type) -> Self {
+        Self { address, count, datatype }
+    }
+
+    #[inline(always)]
+    pub fn buffer(self) -> Result<Buffer> {
+        self.buffer_of(self.count.check(count)?)
+    }
+
+    /// The buffer, unless the side says `MPI_IN_PLACE`.
+    #[inline(always)]
+    pub fn unless_in_place(self, comm: &Communicator) -> Result<Option<Buffer>> {
+        if is_in_place(self.address, comm) { Ok(None) } else { self.buffer().map(Some) }
+    }
+
+    #[inline(always)]
+    fn buffer_of(self, count: usize) -> Result<Buffer> {
+        refuse_in_place(self.address)?;
+        // SAFETY: The caller of `new` vouched for the memory.
+        unsafe { datatype::buffer(self.address, count, self.datatype) }
+    }
+
+    /// Refuses the one overlap that is plain to see, and that would give wrong bytes in silence.
+    #[inline(always)]
+    pub fn check_apart_from(self, other: Self) -> Result<()> {
+        let is_same = (*self.address, *self.datatype) == (*other.address, *other.datatype);
+        self.address.check(|address| {
+            let overlaps = is_same && !address.is_null() && *self.count > 0 && *other.count > 0;
+            ensure!(!overlaps, MPI_ERR_BUFFER, "both buffers are the same; use MPI_IN_PLACE");
+            Ok(())
+        })
+    }
+}
+
+impl PerPeer for Side {
+    #[inline(always)]
+    fn address(self) -> Address {
+        self.address
+    }
+
+    #[inline(always)]
+    fn blocks(self, peers: usize) -> Result<Blocks> {
+        let count = self.count.check(count)?;
+        let total = count.saturating_mul(peers);
+        self.buffer_of(total)?;
+        let datatype = (**datatype::committed(self.datatype)?).clone();
+        // SAFETY: The caller of `new` vouched for `count` elements for each peer.
+        let all = unsafe { Elements::new(self.address.cast_mut().cast(), total, datatype) };
+        Ok(Blocks::Even { all, count })
+    }
+
+    #[inline(always)]
+    fn elsewhere() -> Blocks {
+        Blocks::even_elsewhere()
+    }
+}
+
+impl VariedSide {
+    /// # Safety
+    /// As for [`Side::new`]. If the side is used, each array must have an entry for each peer.
+    #[inline(always)]
+    pub unsafe fn new(address: Address, counts: Numbers, displs: Numbers, types: Types) -> Self {
+        Self { address, counts, displacements: displs, types }
+    }
+
+    #[inline(always)]
+    fn block(self, peer: usize) -> Result<Buffer> {
+        // SAFETY: The caller of `new` vouched for the arrays and the memory that they describe.
+        unsafe {
+            let count = nth(self.counts, peer)?.check(count)?;
+            let (datatype, unit) = match self.types {
+                Types::One(datatype) => (datatype, datatype::committed(datatype)?.extent()),
+                // Programs pass a null type for peers with which they exchange nothing.
+                Types::Each(_) if count == 0 => return Ok(Buffer::EMPTY),
+                Types::Each(types) => (entry(types, peer)?, 1),
+            };
+            let offset = (*nth(self.displacements, peer)? as isize).wrapping_mul(unit);
+            let value = self.address.wrapping_byte_offset(offset);
+            datatype::buffer(Arg { value, ..self.address }, count, datatype)
+        }
+    }
+}
+
+impl PerPeer for VariedSide {
+    #[inline(always)]
+    fn address(self) -> Address {
+        self.address
+    }
+
+    #[inline(always)]
+    fn blocks(self, peers: usize) -> Result<Blocks> {
+        refuse_in_place(self.address)?;
+        Blocks::varied(peers, |peer| self.block(peer))
+    }
+
+    #[inline(always)]
+    fn elsewhere() -> Blocks {
+        Blocks::varied_elsewhere()
+    }
+}
+
+/// # Safety
+/// The array must have an entry at `index`.
+#[inline(always)]
+unsafe fn entry<T: Copy>(array: Array<T>, index: usize) -> Result<Arg<T>> {
+    // SAFETY: The caller vouches for the length, and the slice ends here.
+    Ok(Arg { value: unsafe { array.slice(index + 1) }?[index], name: array.pointer().name })
+}
+
+/// # Safety
+/// As for [`entry`].
+#[inline(always)]
+pub unsafe fn nth(numbers: Numbers, index: usize) -> Result<Arg<i64>> {
+    // SAFETY: The caller's promise is the same.
+    unsafe {
+        match numbers {
+            Numbers::Wide(array) => entry(array, index),
+            Numbers::Narrow(array) => {
+                entry(array, index).map(|Arg { value, name }| Arg { value: value.into(), name })
+            }
+        }
+    }
+}
