@@ -2,8 +2,9 @@
 
 use crate::file::Export;
 use crate::settings::Context;
-use crate::{Error, PathList, Setting, Settings, Source, file, installation};
+use crate::{Error, PathList, Setting, Settings, Source, file, installation, preset};
 use std::collections::BTreeMap;
+use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 /// The variable through which a launcher hands its [`Context`] to the ranks.
@@ -37,17 +38,21 @@ type Variables = BTreeMap<String, String>;
 impl Settings {
     /// Reads every source, as a rank does.
     pub fn load() -> Result<Self, Error> {
-        Self::load_in(own_variables())
+        preset::read().gather_as_rank(&own_variables())
     }
 
-    /// Reads every source, as a rank would whose environment was `variables`.
+    /// The same, for a rank whose environment is `variables` and that has preset nothing.
     pub fn load_in(variables: Variables) -> Result<Self, Error> {
+        Self::default().gather_as_rank(&variables)
+    }
+
+    fn gather_as_rank(self, variables: &Variables) -> Result<Self, Error> {
         let handed = variables.get(HANDOFF).map(|text| serde_json::from_str(text)).transpose();
         let context = handed.map_err(|error| Error::Unreadable {
             path: format!("${HANDOFF}"),
             reason: format!("{error}; only `weft run` should set this variable"),
         })?;
-        Self::gather(context.unwrap_or_default(), &variables)
+        self.gather(context.unwrap_or_default(), variables)
     }
 
     /// Reads every source, as a launcher does that was given `--mca` pairs and `--tune` files.
@@ -65,7 +70,8 @@ impl Settings {
             mca.push((TUNE_FILES.to_owned(), tune.join(",")));
         }
         let directory = std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned();
-        Self::gather(Context { command_line: mca, directory, ..Context::default() }, &variables)
+        Self::default()
+            .gather(Context { command_line: mca, directory, ..Context::default() }, &variables)
     }
 
     /// The variables that give ranks these same settings. The ranks take it that the launcher has
@@ -77,19 +83,18 @@ impl Settings {
         self.exports.iter().cloned().chain([(HANDOFF.to_owned(), handoff)]).collect()
     }
 
-    fn gather(mut context: Context, variables: &Variables) -> Result<Self, Error> {
+    fn gather(mut self, mut context: Context, variables: &Variables) -> Result<Self, Error> {
         let found = || Some(installation::find()?.to_string_lossy().into_owned());
         let chosen = variables.get("WEFT_PREFIX").filter(|prefix| !prefix.is_empty()).cloned();
         context.installation = chosen.or_else(found).or(context.installation);
 
-        let mut settings = Self::default();
         let given = context.command_line.iter();
-        settings.add(given.map(|(name, value)| Setting::new(Source::CommandLine, name, value)));
-        settings.add(in_environment(variables, Source::WeftEnvironment));
-        settings.add(in_environment(variables, Source::OmpiEnvironment));
-        settings.context = context;
-        settings.read_files(variables)?;
-        Ok(settings)
+        self.add(given.map(|(name, value)| Setting::new(Source::CommandLine, name, value)));
+        self.add(in_environment(variables, Source::WeftEnvironment));
+        self.add(in_environment(variables, Source::OmpiEnvironment));
+        self.context = context;
+        self.read_files(variables)?;
+        Ok(self)
     }
 
     /// Reads the files strongest first, so that each may say which weaker ones to read.
@@ -132,6 +137,10 @@ impl Loader<'_> {
     }
 
     fn read(&mut self, path: &Path, source: Source) -> Result<(), Error> {
+        if path.metadata().is_ok_and(|metadata| metadata.file_type().is_fifo()) {
+            let reason = "it is a pipe, and each rank reads it again; save it as a file".to_owned();
+            return Err(Error::Unreadable { path: path.display().to_string(), reason });
+        }
         let contents = file::read(path, source)?;
         self.settings.add(contents.settings);
         // A file is weaker than those before it, so its variables are set first.

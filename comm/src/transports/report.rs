@@ -42,8 +42,9 @@ fn show(core: &CoreParams, settings: &Settings) -> Result<(), Error> {
     let mut parameters = Catalogue::whole(settings)?.parameters;
     parameters.retain(|p| sources.contains(&Shown::All) || sources.contains(&kind_of_source(p)));
     if !to_file {
-        let line =
-            |p: &Parameter| format!("weft: {}={} ({})\n", p.declaration.name, p.value, p.source());
+        let line = |p: &Parameter| {
+            format!("weft: {}={} ({})\n", p.declaration.name, p.value.escape_debug(), p.source())
+        };
         say(&parameters.iter().map(line).collect::<String>());
         return Ok(());
     }

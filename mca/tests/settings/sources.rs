@@ -140,6 +140,25 @@ fn a_file_that_was_named_must_exist() {
 }
 
 #[test]
+fn a_pipe_is_refused_since_only_the_launcher_would_see_its_contents() {
+    let (pipe, _) = std::io::pipe().unwrap();
+    let path = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&pipe));
+    let refusal = Site::new().launch(&[], &[&path]);
+    assert!(matches!(refusal, Err(Error::Unreadable { reason, .. }) if reason.contains("pipe")));
+}
+
+#[test]
+fn a_program_can_preset_parameters_until_they_are_read() {
+    weft_mca::preset("mca_base_param_files", "none").unwrap();
+    weft_mca::preset("btl_pipe_links", "2").unwrap();
+    weft_mca::preset("btl_pipe_links", "3").unwrap();
+    let settings = Settings::load().unwrap();
+    assert_eq!(Pipe::read(&settings).unwrap().links, 3);
+    assert_eq!(Pipe::origin(&settings, "btl_pipe_links").unwrap().source, Source::Api);
+    assert!(weft_mca::preset("btl_pipe_links", "4").is_err());
+}
+
+#[test]
 fn ranks_get_the_variables_that_files_and_env_list_export() {
     let mut site = Site::new();
     site.export("KEPT", "yes");
