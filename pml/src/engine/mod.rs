@@ -9,6 +9,7 @@ mod transmit;
 
 use crate::protocol::{ModuleId, Protocol};
 use crate::{Envelope, Pattern, PmlParams};
+use std::io::Write;
 use weft_btl::{Attributes, Btl, Rank, Span};
 
 /// An open transport module.
@@ -65,6 +66,7 @@ pub struct Engine {
     /// Changes whenever something happens that a waiter might be waiting for.
     events: u32,
     hook_users: usize,
+    warn: Box<dyn FnMut(&str) + Send>,
 }
 
 impl Engine {
@@ -83,7 +85,13 @@ impl Engine {
             turn: 0,
             events: 0,
             hook_users: 0,
+            warn: Box::new(|warning| _ = writeln!(std::io::stderr(), "weft: warning: {warning}")),
         }
+    }
+
+    /// Has warnings passed to `warn` instead of being printed.
+    pub fn warn_by(&mut self, warn: impl FnMut(&str) + Send + 'static) {
+        self.warn = Box::new(warn);
     }
 
     /// Promises that the pages of `memory` stay the same until [`forget`](Self::forget), so that

@@ -2,7 +2,6 @@
 
 use super::{Active, Engine};
 use crate::protocol::{Chore, ModuleId};
-use std::io::Write;
 use weft_btl::Rank;
 
 /// A module this many times slower than another active one is polled less often while spinning.
@@ -22,12 +21,11 @@ impl Engine {
             Chore::Warn(module, rank) if self.rank < rank => {
                 let (component, reason) =
                     (self.transports[usize::from(module)].component.clone(), self.why_lost(rank));
-                let _ = writeln!(
-                    std::io::stderr(),
-                    "weft: warning: a {component} rail between ranks {} and {rank} has failed, \
+                (self.warn)(&format!(
+                    "a {component} rail between ranks {} and {rank} has failed, \
                      and its traffic has moved to the others ({reason})",
                     self.rank
-                );
+                ));
             }
             Chore::Warn(..) => {}
         }
