@@ -73,8 +73,8 @@ pub(crate) fn as_plain_eager(header: &Header, sequence: u32) -> Option<Envelope>
 pub(crate) enum Terms {
     /// It is paid for and follows unasked. A synchronous sender waits for `Done`.
     Pushed { synchronous: bool },
-    /// It would have been pushed but for lack of credit.
-    Starved,
+    /// It would have been pushed but for lack of credit. Unless it is synchronous, `Pay` may follow.
+    Starved { synchronous: bool },
     /// As fragments, on request.
     Fragments,
     /// As fragments or by `put`.
@@ -196,6 +196,11 @@ fn read<T: Pod>(payload: &mut &[u8]) -> Result<T, Violation> {
     Ok(bytemuck::pod_read_unaligned(bytes))
 }
 
+/// A length that some address space could hold, so that sums of them stay far from overflow.
+fn plausible(len: u64) -> Result<u64, Violation> {
+    if len < 1 << 48 { Ok(len) } else { Err(Violation::WrongLength) }
+}
+
 impl Packet {
     /// Whether this is the header of a packet that stands outside the sequence.
     pub fn is_unnumbered(header: &Header) -> bool {
@@ -215,10 +220,10 @@ impl Packet {
             Self::Offer { envelope, len, send, terms } => {
                 let (code, key) = match terms {
                     Terms::Pushed { synchronous } => (u64::from(synchronous), None),
-                    Terms::Starved => (2, None),
-                    Terms::Fragments => (3, None),
-                    Terms::Put => (4, None),
-                    Terms::Get(key) => (5, Some(key)),
+                    Terms::Starved { synchronous } => (2 + u64::from(synchronous), None),
+                    Terms::Fragments => (4, None),
+                    Terms::Put => (5, None),
+                    Terms::Get(key) => (6, Some(key)),
                 };
                 let header = Header([kind::OFFER.into(), envelope.context, envelope.label()]);
                 (header, Extension::of(&[len as u64, send.0, code], key))
@@ -259,18 +264,15 @@ impl Packet {
                 let [len, send, code] = read::<[u64; 3]>(&mut payload)?;
                 let terms = match code {
                     0 | 1 => Terms::Pushed { synchronous: code == 1 },
-                    2 => Terms::Starved,
-                    3 => Terms::Fragments,
-                    4 => Terms::Put,
-                    5 => Terms::Get(read(&mut payload)?),
+                    2 | 3 => Terms::Starved { synchronous: code == 3 },
+                    4 => Terms::Fragments,
+                    5 => Terms::Put,
+                    6 => Terms::Get(read(&mut payload)?),
                     _ => return Err(Violation::UnknownKind(kind::OFFER)),
                 };
-                if len > isize::MAX as u64 / 2 {
-                    return Err(Violation::WrongLength);
-                }
                 Self::Offer {
                     envelope: Envelope::labelled(a, b),
-                    len: len as usize,
+                    len: plausible(len)? as usize,
                     send: Id(send),
                     terms,
                 }
@@ -281,7 +283,7 @@ impl Packet {
             kind::LANDED => Self::Landed { receive: Id(a), offset: b as usize },
             kind::DONE => Self::Done { send: Id(a) },
             kind::CREDIT => Self::Credit(a),
-            kind::PAY => Self::Pay { send: Id(a), cost: b },
+            kind::PAY => Self::Pay { send: Id(a), cost: plausible(b)? },
             kind::CANCEL => Self::Cancel { send: Id(a) },
             kind::CANCELLED => Self::Cancelled { send: Id(a) },
             kind::RECEIPT => Self::Receipt { sequence: a as u32 },

@@ -133,7 +133,7 @@ impl Engine {
     /// For each peer that has been used: its rank, the packets sent to it, and those taken from it.
     pub fn packet_counts(&self) -> impl Iterator<Item = (Rank, u64, u64)> {
         let peers = self.protocol.peers.all_known();
-        peers.map(|peer| (peer.rank, peer.sequence.sent, peer.sequence.received))
+        peers.map(|peer| (peer.rank, peer.sequence.counts().0, peer.sequence.counts().1))
     }
 
     /// Every receive that no message has matched.

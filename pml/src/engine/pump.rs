@@ -118,12 +118,13 @@ impl Engine {
         peer.quickest_rail()?;
         let (envelope, len) = (outbound.envelope, outbound.buffer.len());
         let fragment = peer.limit(|rail| rail.max_send_size);
+        let synchronous = outbound.mode == SendMode::Synchronous;
         let terms = if len > peer.limit(|rail| rail.eager_limit) {
             self.rendezvous_terms(rank, send)
         } else if peer.credit < cost_of(len) {
-            Terms::Starved
+            Terms::Starved { synchronous }
         } else {
-            Terms::Pushed { synchronous: outbound.mode == SendMode::Synchronous }
+            Terms::Pushed { synchronous }
         };
         let offer = Packet::Offer { envelope, len, send, terms };
         let (packet, carried) = match terms {

@@ -31,26 +31,36 @@ impl Engine {
         }
     }
 
-    /// Starts links on the most exclusive modules that reach `rank` and have not been tried.
     fn connect(&mut self, rank: Rank) {
-        loop {
-            let peer = self.protocol.peers.get(rank);
+        let found = self.find_rails(rank);
+        self.protocol.peers.get(rank).searching = false;
+        match found {
+            Ok(()) => self.protocol.review_rails(rank),
+            Err(reason) => self.protocol.lose_peer(rank, reason),
+        }
+        self.log_choice(rank);
+    }
+
+    /// Starts links on the equals of the rail that the peer has begun or, if there is none, on the
+    /// most exclusive modules that reach it and have not been tried.
+    fn find_rails(&mut self, rank: Rank) -> Result<(), String> {
+        let peer = self.protocol.peers.get(rank);
+        match peer.rails.last().map(|rail| rail.attributes.exclusivity) {
+            _ if peer.lost => return Ok(()),
+            Some(level) => return self.connect_level(rank, level),
+            None => {}
+        }
+        while let peer = self.protocol.peers.get(rank)
+            && peer.rails.is_empty()
+        {
             let levels = self.transports.iter().map(|transport| transport.attributes.exclusivity);
             let untried =
                 levels.filter(|&level| peer.tried_down_to.is_none_or(|tried| level < tried));
-            let level = match untried.max() {
-                _ if peer.lost => return,
-                Some(level) => *peer.tried_down_to.insert(level),
-                None if peer.rails.is_empty() => return self.give_up(rank),
-                None => return,
-            };
-            if let Err(reason) = self.connect_level(rank, level) {
-                return self.protocol.lose_peer(rank, reason);
-            }
-            if !self.protocol.peers.get(rank).rails.is_empty() {
-                return self.log_choice(rank);
-            }
+            let Some(level) = untried.max() else { return Err(self.why_unreachable()) };
+            peer.tried_down_to = Some(level);
+            self.connect_level(rank, level)?;
         }
+        Ok(())
     }
 
     fn connect_level(&mut self, rank: Rank, exclusivity: u32) -> Result<(), String> {
@@ -68,16 +78,15 @@ impl Engine {
         Ok(())
     }
 
-    fn give_up(&mut self, rank: Rank) {
+    fn why_unreachable(&self) -> String {
         let mut components: Vec<&str> =
             self.transports.iter().map(|it| it.component.as_str()).collect();
         components.dedup();
-        let reason = format!(
+        format!(
             "none of the transports in use ({}) reaches it; check that it is running, and that \
              `--mca btl` leaves both ranks a transport in common",
             components.join(", ")
-        );
-        self.protocol.lose_peer(rank, reason);
+        )
     }
 
     fn log_choice(&mut self, rank: Rank) {

@@ -122,9 +122,9 @@ impl Protocol {
                 peer.bulk.push_back(Action::Get { receive, remote });
             }
             (Terms::Put | Terms::Get(_), _) if direct && putters > 0 => {
-                inbound.owes_done = peer.is_redundant();
+                inbound.owes_done = peer.may_be_redundant();
                 let share =
-                    if inbound.owes_done { wanted.div_ceil(putters).min(STRIPE) } else { wanted };
+                    if peer.is_redundant() { wanted.div_ceil(putters).min(STRIPE) } else { wanted };
                 inbound.piece_len = share.min(peer.limit(|rail| rail.max_rdma_size)).max(1);
                 inbound.unasked = 0..wanted;
                 (0..putters * self.pipeline_depth).for_each(|_| self.ask_for_piece(receive));

@@ -6,27 +6,28 @@ use crate::wire::Packet;
 use weft_btl::{Attributes, Rank};
 
 impl Protocol {
-    /// Counts a module among the rails to a peer, unless it is too late for that.
+    /// Counts a module among the rails to a peer.
     pub fn add_rail(&mut self, rank: Rank, module: ModuleId, attributes: Attributes) {
-        let peer = self.peers.get(rank);
-        // What has gone on an only rail was not kept, so a second one could not stand in for it.
-        let too_late = peer.sequence.sent > 0 && !peer.is_redundant();
-        if peer.rail(module).is_none() && !too_late {
-            let state = RailState::Connecting;
-            peer.rails.push(Rail { module, attributes, state, far_name: None, load: 0 });
-            peer.review_express();
-        }
+        let (peer, state) = (self.peers.get(rank), RailState::Connecting);
+        peer.rails.push(Rail { module, attributes, state, far_name: None, load: 0 });
+        peer.review_express();
     }
 
     pub fn on_connected(&mut self, rank: Rank, module: ModuleId, attributes: Attributes) {
-        if self.peers.get(rank).lost {
-            return self.peers.chore(Chore::Disconnect(module, rank));
+        let peer = self.peers.get(rank);
+        if peer.rail(module).is_none() {
+            if peer.lost || !peer.may_be_redundant() {
+                return self.peers.chore(Chore::Disconnect(module, rank));
+            }
+            // The peer began this rail, and will have begun its like.
+            self.add_rail(rank, module, attributes);
+            self.peers.search(rank);
         }
-        self.add_rail(rank, module, attributes);
         let peer = self.peers.wake(rank);
         let load = peer.rails_up().map(|rail| rail.load).min().unwrap_or(0);
-        if let Some(rail) = peer.rail(module) {
+        if let Some(rail) = peer.rail(module).filter(|rail| rail.state == RailState::Connecting) {
             (rail.state, rail.load) = (RailState::Up, load);
+            peer.has_been_reached = true;
             peer.review_express();
         }
     }
@@ -39,19 +40,7 @@ impl Protocol {
         };
         let (was, far_name) = (std::mem::replace(&mut rail.state, RailState::Down), rail.far_name);
         peer.review_express();
-        if peer.rails.iter().all(|rail| rail.state == RailState::Down) {
-            if was == RailState::Connecting
-                && peer.sequence.sent == 0
-                && peer.sequence.received == 0
-            {
-                // Nothing has crossed yet, so a less preferred transport may still serve.
-                peer.rails.clear();
-                peer.failures.push(reason);
-                return self.peers.chore(Chore::Connect(rank));
-            }
-            return self.lose_peer(rank, reason);
-        }
-        peer.failures.push(reason);
+        peer.note_failure(reason);
         if was == RailState::Up {
             peer.sequence.strand(module);
             self.peers.tell(rank, Packet::RailDown { ours: module, yours: far_name });
@@ -60,6 +49,22 @@ impl Protocol {
             });
             self.refetch(rank, module);
         }
+        self.review_rails(rank);
+    }
+
+    /// Deals with a peer that has no rail left, unless the engine may yet find one.
+    pub fn review_rails(&mut self, rank: Rank) {
+        let peer = self.peers.get(rank);
+        let has_hope = peer.searching || peer.rails.iter().any(|it| it.state != RailState::Down);
+        if has_hope || peer.lost {
+            return;
+        }
+        if peer.has_been_reached {
+            return self.fail_peer(rank);
+        }
+        // Nothing has crossed yet, so a less preferred transport may still serve.
+        peer.rails.clear();
+        self.peers.search(rank);
     }
 
     /// The peer has closed a rail. It is alive, so this is the moment to warn of the failover.
@@ -76,8 +81,12 @@ impl Protocol {
 
     /// Gives up on a peer, and fails every operation that needs it.
     pub fn lose_peer(&mut self, rank: Rank, reason: String) {
+        self.peers.get(rank).note_failure(reason);
+        self.fail_peer(rank);
+    }
+
+    fn fail_peer(&mut self, rank: Rank) {
         let peer = self.peers.get(rank);
-        peer.failures.push(reason);
         (peer.lost, peer.awaits_farewell) = (true, false);
         let open = std::mem::take(&mut peer.rails)
             .into_iter()
@@ -102,7 +111,7 @@ impl Protocol {
 
     /// Asks every peer that we have sent to for word that it has taken everything in.
     pub fn take_leave(&mut self) {
-        let used = self.peers.all_known().filter(|peer| peer.sequence.sent > 0 && !peer.lost);
+        let used = self.peers.all_known().filter(|peer| peer.sequence.has_sent() && !peer.lost);
         for rank in used.map(|peer| peer.rank).collect::<Vec<_>>() {
             self.peers.get(rank).awaits_farewell = true;
             self.peers.tell(rank, Packet::Leaving);

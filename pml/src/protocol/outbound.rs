@@ -92,8 +92,10 @@ impl Protocol {
             return self.on_pushed(send, carried);
         }
         peer.envelopes.pop_front();
-        outbound.phase = if terms == Terms::Starved { Phase::Unpaid } else { Phase::Offered };
-        if terms == Terms::Starved {
+        outbound.phase = Phase::Offered;
+        // Paying for a synchronous send would complete it before it has matched.
+        if terms == (Terms::Starved { synchronous: false }) {
+            outbound.phase = Phase::Unpaid;
             while peer
                 .unpaid_sends
                 .pop_front_if(|send| self.outbound.get(*send).is_none())
@@ -221,7 +223,11 @@ impl Protocol {
     }
 
     pub(super) fn on_cancelled(&mut self, rank: Rank, send: Id) -> Result<(), Violation> {
-        if !self.offered_to(rank, send)?.cancel_wanted {
+        let outbound = self.offered_to(rank, send)?;
+        if !outbound.cancel_wanted
+            || outbound.phase != Phase::Committed
+            || outbound.parts_in_hand > 0
+        {
             return Err(Violation::UnknownTransfer);
         }
         self.finish_outbound(send, Outcome::Cancelled);

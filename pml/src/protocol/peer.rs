@@ -44,6 +44,9 @@ pub(crate) struct Peer {
     listed: bool,
 
     pub rails: Vec<Rail>,
+    /// The engine has yet to look for more of them.
+    pub searching: bool,
+    pub has_been_reached: bool,
     /// Modules of this exclusivity and above have been tried.
     pub tried_down_to: Option<u32>,
     /// Why each rail went down.
@@ -73,6 +76,12 @@ impl Peer {
         self.rails.len() > 1
     }
 
+    /// Whether another rail may still be added. What has gone on an only rail was not kept, so a
+    /// second one could not stand in for it.
+    pub fn may_be_redundant(&self) -> bool {
+        self.is_redundant() || !self.sequence.has_sent()
+    }
+
     /// The least of a limit over all rails, since a packet may have to move to any of them.
     pub fn limit(&self, of: impl Fn(&Attributes) -> usize) -> usize {
         self.rails.iter().map(|rail| of(&rail.attributes)).min().unwrap_or(0)
@@ -86,6 +95,12 @@ impl Peer {
             }
             _ => (0, 0),
         };
+    }
+
+    pub fn note_failure(&mut self, reason: String) {
+        if !self.failures.contains(&reason) {
+            self.failures.push(reason);
+        }
     }
 
     pub fn has_work(&self) -> bool {
@@ -144,6 +159,8 @@ impl Peers {
             bulk: VecDeque::new(),
             listed: false,
             rails: Vec::new(),
+            searching: false,
+            has_been_reached: false,
             tried_down_to: None,
             failures: Vec::new(),
             lost: false,
@@ -152,7 +169,14 @@ impl Peers {
             unpaid_arrivals: VecDeque::new(),
             awaits_farewell: false,
         }));
-        self.chore(Chore::Connect(rank));
+        self.search(rank);
+    }
+
+    /// Has the engine look for rails to a peer, before anything more is sent to it.
+    pub fn search(&mut self, rank: Rank) {
+        if !std::mem::replace(&mut self.get(rank).searching, true) {
+            self.chore(Chore::Connect(rank));
+        }
     }
 
     pub fn chore(&mut self, chore: Chore) {

@@ -66,7 +66,7 @@ impl Protocol {
             }
             Body::Arriving { transfer, .. } => self.redirect(transfer, request, buffer),
             Body::Starved { len, send } => {
-                let offer = Offer { len, send, terms: Terms::Starved };
+                let offer = Offer { len, send, terms: Terms::Fragments };
                 return self.fetch(rank, envelope, offer, request, buffer);
             }
             Body::Offered(offer) => return self.fetch(rank, envelope, *offer, request, buffer),
@@ -104,7 +104,7 @@ impl Protocol {
         data: &[u8],
     ) -> Result<(), Violation> {
         let Offer { len, send, terms } = offer;
-        if terms == Terms::Starved {
+        if matches!(terms, Terms::Starved { .. }) {
             self.relieve(rank, len);
         }
         let receive = self
@@ -126,12 +126,14 @@ impl Protocol {
                 return self.on_data(rank, transfer, 0, data);
             }
             (_, Some((request, buffer))) => self.fetch(rank, envelope, offer, request, buffer),
-            (Terms::Starved, None) => {
+            (Terms::Starved { synchronous }, None) => {
                 let message = self
                     .unexpected
                     .push(envelope, Arrival { peer: rank, body: Body::Starved { len, send } });
-                self.oldest_unpaid(rank);
-                self.peers.get(rank).unpaid_arrivals.push_back(message);
+                if !synchronous {
+                    self.oldest_unpaid(rank);
+                    self.peers.get(rank).unpaid_arrivals.push_back(message);
+                }
             }
             (_, None) => {
                 self.unexpected
@@ -157,7 +159,8 @@ impl Protocol {
             && send == paid_for
         {
             self.peers.get(rank).unpaid_arrivals.pop_front();
-            let transfer = self.collect(rank, envelope, Offer { len, send, terms: Terms::Starved });
+            let transfer =
+                self.collect(rank, envelope, Offer { len, send, terms: Terms::Fragments });
             self.ask_for_fragments(transfer, 0..len, true);
             if let Some((_, arrival)) = self.unexpected.get(message) {
                 arrival.body = Body::Arriving { len, send, transfer };

@@ -8,6 +8,8 @@ use crate::wire::{Packet, Stamp, Violation};
 use std::collections::{BTreeMap, VecDeque};
 use weft_btl::{Header, Rank};
 
+/// Numbers start just short of their wrap on the wire, so that every job shows it to be harmless.
+const FIRST: u64 = (1 << 32) - 20;
 /// What a packet counts for beyond its payload, so that empty ones are bounded too.
 const PACKET_WEIGHT: usize = 256;
 /// A receipt is due after this much has arrived.
@@ -32,9 +34,8 @@ pub(crate) struct Copied {
     pub stranded: bool,
 }
 
-#[derive(Default)]
 pub(crate) struct Sequence {
-    /// The wire carries the low 32 bits of these counts.
+    /// The wire carries the low 32 bits of these.
     pub sent: u64,
     pub received: u64,
     early: BTreeMap<u64, Copied>,
@@ -45,7 +46,31 @@ pub(crate) struct Sequence {
     pub receipt_due: bool,
 }
 
+impl Default for Sequence {
+    fn default() -> Self {
+        Self {
+            sent: FIRST,
+            received: FIRST,
+            early: BTreeMap::new(),
+            kept: VecDeque::new(),
+            kept_weight: 0,
+            stranded: 0,
+            unreceipted_weight: 0,
+            receipt_due: false,
+        }
+    }
+}
+
 impl Sequence {
+    /// How many packets have been sent, and how many taken in.
+    pub fn counts(&self) -> (u64, u64) {
+        (self.sent - FIRST, self.received - FIRST)
+    }
+
+    pub fn has_sent(&self) -> bool {
+        self.sent > FIRST
+    }
+
     pub fn has_work(&self) -> bool {
         self.receipt_due || self.stranded > 0
     }

@@ -92,6 +92,10 @@ impl Cluster {
         self.network().dead == Some(rank)
     }
 
+    pub fn drop_engines(&mut self) {
+        self.nodes = Vec::new();
+    }
+
     pub fn warnings(&self) -> usize {
         self.warnings.load(Relaxed)
     }

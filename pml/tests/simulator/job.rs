@@ -31,7 +31,9 @@ impl<'a> Job<'a> {
         Self {
             scenario,
             cluster: Cluster::new(scenario),
-            programs: (0..scenario.ranks).map(|it| Program::new(scenario, it, rng.fork())).collect(),
+            programs: (0..scenario.ranks)
+                .map(|it| Program::new(scenario, it, rng.fork()))
+                .collect(),
             histories: (0..scenario.ranks).map(|_| History::default()).collect(),
             moment: 0,
             rng,
@@ -127,7 +129,8 @@ impl<'a> Job<'a> {
         }
         for rank in self.living() {
             let history = &mut self.histories[rank as usize];
-            let turn = &mut Turn { engine: self.cluster.engine(rank), history, moment: self.moment };
+            let turn =
+                &mut Turn { engine: self.cluster.engine(rank), history, moment: self.moment };
             for _ in 0..self.rng.u8(..5) {
                 let (to, envelope) = self.programs[rank as usize].send(turn);
                 expected[to as usize].push(envelope);

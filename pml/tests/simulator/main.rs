@@ -1,5 +1,6 @@
 //! The real messaging layer on a simulated network. docs/simulator.md explains it.
 
+mod cases;
 mod cluster;
 mod garble;
 mod history;
@@ -8,6 +9,7 @@ mod memory;
 mod model;
 mod network;
 mod program;
+mod scale;
 mod scenario;
 mod transport;
 

@@ -58,7 +58,8 @@ impl Area {
 
     pub fn buffer(&self) -> Buffer {
         let base = self.bytes.get().cast::<u8>().wrapping_add(MARGIN);
-        let vector = |block| Datatype::BYTE.vector(self.room / block, block, (block + GAP) as isize);
+        let vector =
+            |block| Datatype::BYTE.vector(self.room / block, block, (block + GAP) as isize);
         match self.block.map(vector) {
             // SAFETY: the area has room for the blocks and their gaps, and outlives the request.
             Some(vector) => unsafe { Buffer::typed(base, 1, &vector.unwrap()) },

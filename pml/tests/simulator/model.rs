@@ -42,8 +42,9 @@ impl<'a> Model<'a> {
     ) -> Self {
         let counts = |send: &&Send| send.to == rank && outcome(send) != Some(Outcome::Cancelled);
         let has_parted = |peer| {
-            let reasons = [(rank, peer), (peer, rank)]
-                .map(|(a, b)| cluster.inspect(a).is_lost(b).then(|| cluster.inspect(a).why_lost(b)));
+            let reasons = [(rank, peer), (peer, rank)].map(|(a, b)| {
+                cluster.inspect(a).is_lost(b).then(|| cluster.inspect(a).why_lost(b))
+            });
             let parted = reasons != [None, None] || cluster.is_dead(peer);
             assert!(!parted || scenario.may_part(rank, peer), "{rank} lost {peer}: {reasons:?}");
             parted
@@ -52,7 +53,10 @@ impl<'a> Model<'a> {
             scenario,
             rank,
             history: &histories[rank as usize],
-            unmatched: histories.iter().map(|it| it.sends.iter().filter(counts).collect()).collect(),
+            unmatched: histories
+                .iter()
+                .map(|it| it.sends.iter().filter(counts).collect())
+                .collect(),
             parted: (0..scenario.ranks).map(has_parted).collect(),
         };
         (0..model.history.receives.len()).for_each(|place| model.replay_receive(place));
