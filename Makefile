@@ -26,6 +26,7 @@ install: build
 	@install -D "$(BUILT)/weft" "$(ROOT)/bin/weft"
 	@for name in mpirun mpiexec mpicc mpicxx; do ln -sf weft "$(ROOT)/bin/$$name"; done
 	@install -D -C -m 644 "$(BUILT)/mpi.h" "$(ROOT)/include/mpi.h"
+	@install -D -m 644 "$(BUILT)/mpi-functions.md" "$(ROOT)/share/doc/weft/mpi-functions.md"
 	@install -D "$(BUILT)/libmpi_abi.so" "$(ROOT)/lib/libmpi_abi.so.1"
 	@ln -sf libmpi_abi.so.1 "$(ROOT)/lib/libmpi_abi.so"
 ifdef HAS_VERBS
@@ -53,6 +54,7 @@ test:
 
 docs: stage
 	"$(TARGET)/stage/bin/weft" info --markdown > docs/parameters.md
+	cp "$(BUILT)/mpi-functions.md" docs
 
 conformance:
 	tests/set-up

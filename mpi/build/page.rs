@@ -12,7 +12,7 @@ pub fn render(abi: &Abi, bindings: &Bindings) -> String {
          `PMPI_`. {working} of them work.\n\
          The others raise `MPI_ERR_UNSUPPORTED_OPERATION`. Names below leave out `MPI_`, and a \
          `*` adds the large-count (`_c`) form.\n\n\
-         This page is generated: `make mpi-functions` rewrites it.\n"
+         This page is generated: `make docs` rewrites it.\n"
     );
     for chapter in &abi.chapters {
         page += &format!("\n## {}\n", chapter.heading);

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use weft_comm::request::State;
 use weft_pml::{Engine, Outcome, Pml};
 
-use super::single::wait_for_any_kind;
+use super::single::wait_while_pending;
 use super::{Mode, as_plain, conclude, state};
 use crate::lifecycle::runtime;
 use crate::prelude::*;
@@ -121,7 +121,8 @@ pub fn mpi_waitall(requests: Requests, statuses: Statuses) -> Result<()> {
     while next < requests.handles.len() {
         pml.wait_until(|engine| take_plain(engine, requests, statuses, &mut next).then_some(()));
         let Some(request) = requests.handles.get(next) else { break };
-        match wait_for_any_kind(pml, request, statuses.get(next)) {
+        wait_while_pending(pml, request.get())?;
+        match conclude(pml, request, statuses.get(next), Mode::Consume) {
             // The other requests may depend on this one, so waiting on could hide the error.
             Err(error) if errhandler::is_fatal(&error) => return Err(error),
             result => failures.note(next, result),

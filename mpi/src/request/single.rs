@@ -22,16 +22,21 @@ pub fn mpi_wait(request: Out<MPI_Request>, status: Option<&MPI_Status>) -> Resul
 }
 
 #[inline(never)]
-pub(super) fn wait_for_any_kind(
+fn wait_for_any_kind(
     pml: &Pml,
     request: Out<MPI_Request>,
     status: Option<&MPI_Status>,
 ) -> Result<()> {
-    pml.wait_until(|engine| match state(engine, request.get()) {
-        Ok(State::Pending) => None,
-        other => Some(other),
-    })?;
+    wait_while_pending(pml, request.get())?;
     conclude(pml, request, status, Mode::Consume)
+}
+
+/// Fails only if the handle is bad.
+pub(super) fn wait_while_pending(pml: &Pml, request: MPI_Request) -> Result<()> {
+    pml.wait_until(|engine| match state(engine, request) {
+        Ok(State::Pending) => None,
+        other => Some(other.map(drop)),
+    })
 }
 
 #[inline]

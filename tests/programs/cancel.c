@@ -1,0 +1,105 @@
+/* Two ranks. Cancelling, also while the match is under way. */
+#include "cases.h"
+#include <pthread.h>
+
+enum { ROUNDS = 400, LARGE = 1 << 17, DATA = 1, VERDICT = 2 };
+static int out[LARGE], in[LARGE];
+
+static int cancel_and_wait(MPI_Request *request) {
+    MPI_Status status;
+    OK(MPI_Cancel(request));
+    OK(MPI_Wait(request, &status));
+    return was_cancelled(&status);
+}
+
+static void start_send(int round, MPI_Request *request) {
+    out[0] = out[LARGE - 1] = round;
+    if (round % 2) OK(MPI_Isend(out, LARGE, MPI_INT, peer, DATA, WORLD, request));
+    else OK(MPI_Issend(out, 1, MPI_INT, peer, DATA, WORLD, request));
+}
+
+static void dawdle(void) {
+    for (int flag, turns = rand() % 8; turns > 0; turns--) MPI_Iprobe(peer, 9, WORLD, &flag, IGNORE);
+}
+
+static void an_unmatched_send_is_withdrawn(void) {
+    MPI_Request request;
+    int found;
+    for (int round = 0; round < 2; round++) {
+        start_send(round, &request);
+        OK(MPI_Probe(peer, DATA, WORLD, IGNORE));
+        OK(MPI_Barrier(WORLD));
+        CHECK(cancel_and_wait(&request));
+        OK(MPI_Barrier(WORLD));
+        OK(MPI_Iprobe(peer, DATA, WORLD, &found, IGNORE));
+        CHECK(!found);
+        OK(MPI_Barrier(WORLD));
+    }
+}
+
+static void a_matched_send_is_not(void) {
+    MPI_Request request;
+    MPI_Message message;
+    start_send(1, &request);
+    OK(MPI_Mprobe(peer, DATA, WORLD, &message, IGNORE));
+    OK(MPI_Barrier(WORLD));
+    OK(MPI_Cancel(&request));
+    OK(MPI_Barrier(WORLD));
+    OK(MPI_Mrecv(in, LARGE, MPI_INT, &message, IGNORE));
+    CHECK(!cancel_and_wait(&request) && in[LARGE - 1] == 1);
+}
+
+/* Whichever wins, both sides must agree: the message is received once, or not at all. */
+static void cancelling_races_the_match(void) {
+    int withdrawn = 0;
+    srand(rank + 1);
+    for (int round = 0; round < ROUNDS; round++) {
+        MPI_Request request;
+        int cancelled;
+        OK(MPI_Barrier(WORLD));
+        if (rank == 0) {
+            start_send(round, &request);
+            dawdle();
+            cancelled = cancel_and_wait(&request);
+            OK(MPI_Send(&cancelled, 1, MPI_INT, peer, VERDICT, WORLD));
+        } else {
+            in[0] = in[LARGE - 1] = -1;
+            dawdle();
+            OK(MPI_Irecv(in, LARGE, MPI_INT, peer, DATA, WORLD, &request));
+            OK(MPI_Recv(&cancelled, 1, MPI_INT, peer, VERDICT, WORLD, IGNORE));
+            CHECK(cancel_and_wait(&request) == cancelled);
+            CHECK(in[0] == (cancelled ? -1 : round));
+            CHECK(in[LARGE - 1] == (cancelled || round % 2 == 0 ? -1 : round));
+        }
+        withdrawn += cancelled;
+    }
+    if (rank == 0) printf("%d of %d sends were withdrawn\n", withdrawn, ROUNDS);
+}
+
+static void *cancel_elsewhere(void *request) {
+    nanosleep(&(struct timespec){.tv_nsec = 30000000}, NULL);
+    OK(MPI_Cancel(request));
+    return NULL;
+}
+
+static void another_thread_ends_a_wait_and_the_receive_restarts(void) {
+    MPI_Request request, copy;
+    MPI_Status status;
+    pthread_t thread;
+    in[0] = -1;
+    OK(MPI_Recv_init(in, 1, MPI_INT, peer, DATA, WORLD, &request));
+    OK(MPI_Start(&request));
+    copy = request;
+    CHECK(pthread_create(&thread, NULL, cancel_elsewhere, &copy) == 0);
+    OK(MPI_Wait(&request, &status));
+    CHECK(pthread_join(thread, NULL) == 0 && was_cancelled(&status) && in[0] == -1);
+    OK(MPI_Barrier(WORLD));
+    OK(MPI_Start(&request));
+    OK(MPI_Send(&rank, 1, MPI_INT, peer, DATA, WORLD));
+    OK(MPI_Wait(&request, &status));
+    CHECK(!was_cancelled(&status) && in[0] == peer);
+    OK(MPI_Request_free(&request));
+}
+
+MAIN(CASE(an_unmatched_send_is_withdrawn), CASE(a_matched_send_is_not),
+     CASE(cancelling_races_the_match), CASE(another_thread_ends_a_wait_and_the_receive_restarts))
