@@ -12,9 +12,9 @@ use weft_btl::{Access, ByteQueue, Header, Refusal, Regions, Span};
 /// How much one read asks for.
 const READ_AHEAD: usize = 128 << 10;
 
-/// How much is read past the end of a transfer: enough to find the start of the next, and so little
-/// that its bytes go straight to their place too.
-const PEEK_AHEAD: usize = 256;
+/// How much is read ahead where transfers are likely: enough to find the start of the next, and so
+/// little that its bytes go straight to their place.
+const PEEK_AHEAD: usize = 2 << 10;
 
 /// Something whole that has come in.
 #[derive(Debug, PartialEq, Eq)]
@@ -41,6 +41,8 @@ pub struct Inbox {
     missing: usize,
     /// Where the next bytes belong, with the token if they answer a `get`.
     landing: Option<(Extent, Option<u64>)>,
+    /// There has been a transfer, and no flood of fragments since.
+    expects_transfers: bool,
     /// Our unanswered `get`s.
     pub awaited: VecDeque<(Extent, u64)>,
 }
@@ -56,6 +58,8 @@ impl Inbox {
         mut deliver: impl FnMut(Arrival),
     ) -> Result<Intake, Fault> {
         let intake = self.fill(socket, buffers, regions)?;
+        self.expects_transfers =
+            self.landing.is_some() || self.expects_transfers && !intake.is_cut_short;
         if intake.len > 0 {
             while self.land(regions, &mut deliver)? && self.next_frame(&mut deliver)? {}
         }
@@ -77,7 +81,8 @@ impl Inbox {
             // SAFETY: `place` lies in a live, writable registration, and `beyond` is our own room.
             (place.len + PEEK_AHEAD, unsafe { read_spans(socket, &[place, beyond]) })
         } else {
-            let room = bytes.room(READ_AHEAD.max(self.missing));
+            let ahead = if self.expects_transfers { PEEK_AHEAD } else { READ_AHEAD };
+            let room = bytes.room(ahead.max(self.missing));
             let asked = room.len();
             let result = rustix::net::recv(socket, room, RecvFlags::empty());
             (asked, result.map(|(len, _)| len).map_err(Into::into))
