@@ -9,8 +9,11 @@ use weft_mca::{Selection, Settings};
 
 pub const OPENIB: &str = "openib";
 
-const LINKED: &[&dyn Provider] =
-    &[&Linked::<weft_btl_self::Loopback>::PROVIDER, &Linked::<weft_btl_tcp::Tcp>::PROVIDER];
+const LINKED: &[&dyn Provider] = &[
+    &Linked::<weft_btl_self::Loopback>::PROVIDER,
+    &Linked::<weft_btl_sm::SharedMemory>::PROVIDER,
+    &Linked::<weft_btl_tcp::Tcp>::PROVIDER,
+];
 
 /// A transport that is known by name. A plugin is loaded only when more is asked of it.
 pub struct Candidate(Kind);

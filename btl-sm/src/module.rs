@@ -1,0 +1,358 @@
+//! The module: which links are polled, and how it goes to sleep.
+
+use crate::link::Link;
+use crate::lobby::Lobby;
+use crate::ring::Shape;
+use crate::switchboard::{Event, Switchboard};
+use rustix::io::Errno;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use weft_btl::fence::Heavy;
+use weft_btl::{
+    Access, Attributes, Btl, Descriptor, Flow, Header, Job, Key, Rank, Refusal, Regions, Sent,
+    Sink, Span, Sweep, Transfer, Wakeups,
+};
+
+/// Polls between two looks for links that have gone quiet. Dropping those takes a heavy fence.
+const REVIEW_INTERVAL: u32 = 1 << 14;
+/// This many links cost too little to be worth dropping.
+const ALWAYS_WATCHED: usize = 2;
+
+pub struct Module {
+    /// By rank.
+    links: Vec<Option<Box<Link>>>,
+    /// The links that every poll looks at. The others knock at the lobby.
+    watched: Vec<Rank>,
+    lobby: Lobby,
+    polls: u32,
+    /// A handshake, a copy or a completion may be under way.
+    has_side_work: bool,
+    attributes: Attributes,
+    heavy: Option<Heavy>,
+    regions: Regions,
+    finished_puts: Vec<(Rank, u64)>,
+    switchboard: Switchboard,
+}
+
+impl Module {
+    pub fn new(job: &Job, attributes: Attributes, shape: Shape) -> io::Result<Self> {
+        let heavy = Heavy::among_processes();
+        let (lobby, lobby_file) = Lobby::create(job.local_size)?;
+        Ok(Self {
+            links: (0..job.size).map(|_| None).collect(),
+            watched: Vec::new(),
+            lobby,
+            polls: 0,
+            has_side_work: false,
+            attributes,
+            heavy,
+            regions: Regions::default(),
+            finished_puts: Vec::new(),
+            switchboard: Switchboard::new(job, shape, heavy.is_some(), lobby_file)?,
+        })
+    }
+
+    fn watch(&mut self, rank: Rank) {
+        watch(&mut self.links, &mut self.watched, rank);
+    }
+
+    /// Pairs with each link's light fence.
+    fn heavy_fence(&self) {
+        std::sync::atomic::fence(SeqCst);
+        if let Some(heavy) = self.heavy {
+            heavy.fence();
+        }
+    }
+
+    /// Stops watching the links that have been quiet since the last review.
+    #[cold]
+    fn review(&mut self) {
+        let is_quiet =
+            |link: &Link| link.incoming.position() == link.reviewed_at && !link.has_copies();
+        let mut any = false;
+        for &rank in &self.watched {
+            if let Some(link) = self.links[rank as usize].as_deref().filter(|link| is_quiet(link)) {
+                link.incoming.control().wants_notice.0.store(1, Relaxed);
+                any = true;
+            }
+        }
+        if any {
+            self.heavy_fence();
+        }
+        self.watched.retain(|&rank| {
+            let Ok(link) = link(&mut self.links, rank) else { return false };
+            link.watched = !is_quiet(link) || link.incoming.is_ready();
+            link.reviewed_at = link.incoming.position();
+            link.watched
+        });
+    }
+
+    #[cold]
+    fn answer_knocks(&mut self) {
+        self.lobby.answer(|seat| {
+            if let Some(&rank) = self.switchboard.seated.get(seat as usize) {
+                watch(&mut self.links, &mut self.watched, rank);
+            }
+        });
+    }
+
+    #[inline(never)]
+    fn deliver(&mut self, rank: Rank, sink: &mut dyn Sink) -> Flow {
+        let Ok(link) = link(&mut self.links, rank) else { return Flow::Continue };
+        let delivered = link.deliver(sink);
+        self.has_side_work |= link.has_copies();
+        delivered.unwrap_or_else(|_| {
+            self.lose(
+                rank,
+                "sm found its ring corrupted; something has written over shared memory",
+                sink,
+            );
+            Flow::Continue
+        })
+    }
+
+    #[inline(never)]
+    fn do_side_work(&mut self, sweep: Sweep, sink: &mut dyn Sink) -> bool {
+        let mut happened = !self.finished_puts.is_empty();
+        self.finished_puts.drain(..).for_each(|(_, token)| sink.completed(token, Ok(())));
+        // The peer may send as soon as it has answered our call, so that cannot wait for the alarm.
+        if self.switchboard.is_dialling() {
+            happened |= self.serve_sockets(sink);
+        }
+        self.has_side_work = self.switchboard.is_dialling();
+        for &rank in &self.watched {
+            let Ok(link) = link(&mut self.links, rank) else { continue };
+            while link.advance_copies(&self.regions, sink) {
+                happened = true;
+                if sweep == Sweep::Quick {
+                    break;
+                }
+            }
+            self.has_side_work |= link.has_copies();
+        }
+        happened
+    }
+
+    fn serve_sockets(&mut self, sink: &mut dyn Sink) -> bool {
+        let events = self.switchboard.serve(&self.lobby);
+        let happened = !events.is_empty();
+        for event in events {
+            match event {
+                Event::Linked(link) => {
+                    let rank = link.rank;
+                    self.links[rank as usize] = Some(link);
+                    self.watch(rank);
+                    sink.connected(rank);
+                }
+                Event::Failed(rank, reason) => sink.lost(rank, &reason),
+                Event::Stirred(rank) => self.hear(rank, sink),
+            }
+        }
+        happened
+    }
+
+    /// Takes a peer's nudges off its socket, and notices if that has closed.
+    fn hear(&mut self, rank: Rank, sink: &mut dyn Sink) {
+        let Ok(link) = link(&mut self.links, rank) else { return };
+        let ended = loop {
+            match rustix::io::read(&link.socket, &mut [0; 1]) {
+                Ok(1..) => {}
+                Err(Errno::AGAIN | Errno::INTR) => break false,
+                _ => break true,
+            }
+        };
+        self.deliver(rank, sink);
+        if ended {
+            while self::link(&mut self.links, rank).is_ok_and(|link| link.incoming.is_ready()) {
+                self.deliver(rank, sink);
+            }
+            self.lose(rank, "its process has ended", sink);
+        } else {
+            self.watch(rank);
+        }
+    }
+
+    #[cold]
+    fn lose(&mut self, rank: Rank, reason: &str, sink: &mut dyn Sink) {
+        if self.links[rank as usize].is_some() {
+            self.disconnect(rank);
+            sink.lost(rank, reason);
+        }
+    }
+
+    #[inline(always)]
+    fn link_for(&mut self, descriptor: &Descriptor, len: usize) -> Result<&mut Link, Refusal> {
+        descriptor.clone().take_only_queue()?;
+        if len > self.attributes.max_send_size {
+            return Err(Refusal::TooLong);
+        }
+        link(&mut self.links, descriptor.peer)
+    }
+}
+
+#[inline(always)]
+fn link(links: &mut [Option<Box<Link>>], rank: Rank) -> Result<&mut Link, Refusal> {
+    links.get_mut(rank as usize).and_then(Option::as_deref_mut).ok_or(Refusal::NotConnected)
+}
+
+fn watch(links: &mut [Option<Box<Link>>], watched: &mut Vec<Rank>, rank: Rank) {
+    if link(links, rank).is_ok_and(|link| !std::mem::replace(&mut link.watched, true)) {
+        watched.push(rank);
+    }
+}
+
+impl Btl for Module {
+    fn attributes(&self) -> Attributes {
+        self.attributes
+    }
+
+    fn address(&self) -> &[u8] {
+        self.switchboard.address()
+    }
+
+    fn connect(&mut self, peer: Rank, address: &[u8]) -> bool {
+        self.has_side_work = true;
+        self.switchboard.dial(peer, address, &self.lobby)
+    }
+
+    fn disconnect(&mut self, peer: Rank) {
+        self.switchboard.refuse(peer);
+        self.finished_puts.retain(|&(rank, _)| rank != peer);
+        self.watched.retain(|&rank| rank != peer);
+        if let Some(link) = self.links[peer as usize].take() {
+            self.switchboard.unwatch(&link.socket);
+        }
+    }
+
+    fn send_inline(
+        &mut self,
+        descriptor: &mut Descriptor,
+        header: &Header,
+        payload: &[u8],
+    ) -> Result<Sent, Refusal> {
+        let link = self.link_for(descriptor, payload.len())?;
+        if !link.outgoing.push(header, payload, false) {
+            link.blocked = true;
+            return Err(Refusal::Busy);
+        }
+        link.announce();
+        descriptor.take_only_queue().map(|()| Sent::Gone)
+    }
+
+    fn alloc(&mut self, descriptor: &Descriptor, len: usize) -> Result<&mut [u8], Refusal> {
+        let Link { outgoing, blocked, .. } = self.link_for(descriptor, len)?;
+        outgoing.lend(len).ok_or_else(|| {
+            *blocked = true;
+            Refusal::Busy
+        })
+    }
+
+    fn send(&mut self, descriptor: &mut Descriptor, header: &Header) -> Result<Sent, Refusal> {
+        descriptor.take_only_queue()?;
+        let link = link(&mut self.links, descriptor.peer)?;
+        link.outgoing.publish(header, false);
+        link.announce();
+        Ok(Sent::Gone)
+    }
+
+    unsafe fn register(&mut self, memory: Span, access: Access) -> Result<Key, Refusal> {
+        let key = self.regions.insert(memory, access);
+        if self.lobby.publish(key, access) {
+            return Ok(key);
+        }
+        self.regions.remove(key);
+        Err(Refusal::Unavailable)
+    }
+
+    fn deregister(&mut self, key: Key) {
+        self.regions.remove(key);
+        self.lobby.revoke(key);
+        for &rank in &self.switchboard.seated {
+            if let Ok(link) = link(&mut self.links, rank) {
+                link.wait_out_copy(|touched| touched == key.0[0]);
+            }
+        }
+    }
+
+    fn put(&mut self, descriptor: &mut Descriptor, transfer: &Transfer) -> Result<(), Refusal> {
+        descriptor.clone().take_only_queue()?;
+        link(&mut self.links, descriptor.peer)?.put(&self.regions, transfer)?;
+        self.finished_puts.push((descriptor.peer, transfer.token));
+        self.has_side_work = true;
+        descriptor.take_only_queue()
+    }
+
+    fn get(&mut self, descriptor: &mut Descriptor, transfer: &Transfer) -> Result<(), Refusal> {
+        descriptor.clone().take_only_queue()?;
+        link(&mut self.links, descriptor.peer)?.get(&self.regions, transfer)?;
+        self.watch(descriptor.peer);
+        self.has_side_work = true;
+        descriptor.take_only_queue()
+    }
+
+    fn poll(&mut self, sweep: Sweep, sink: &mut dyn Sink) -> bool {
+        if self.lobby.is_knocked() {
+            self.answer_knocks();
+        }
+        let (mut happened, mut place) = (false, 0);
+        while let Some(&rank) = self.watched.get(place) {
+            place += 1;
+            if link(&mut self.links, rank).is_ok_and(|link| link.incoming.is_ready()) {
+                happened = true;
+                while self.deliver(rank, sink) == Flow::Enough {
+                    if sweep == Sweep::Quick {
+                        // The next poll begins with another link, so that none is starved.
+                        if place < self.watched.len() {
+                            self.watched.rotate_left(place);
+                        }
+                        return true;
+                    }
+                }
+            }
+        }
+        if self.has_side_work {
+            happened |= self.do_side_work(sweep, sink);
+        }
+        if self.watched.len() > ALWAYS_WATCHED {
+            self.polls += 1;
+            if self.polls == REVIEW_INTERVAL {
+                self.polls = 0;
+                self.review();
+            }
+        }
+        happened
+    }
+
+    fn wakeups(&self) -> Wakeups {
+        Wakeups {
+            traffic: self.lobby.bell().as_raw_fd(),
+            alarm: self.switchboard.epoll.as_raw_fd(),
+        }
+    }
+
+    fn arm(&mut self) -> bool {
+        self.lobby.fall_asleep();
+        for &rank in &self.switchboard.seated {
+            let Ok(link) = link(&mut self.links, rank) else { continue };
+            link.incoming.control().wants_notice.0.store(1, Relaxed);
+            link.outgoing.control().wants_room.0.store(link.blocked.into(), Relaxed);
+        }
+        self.heavy_fence();
+        let mut has_work = self.lobby.is_knocked()
+            || !self.finished_puts.is_empty()
+            || self.switchboard.has_events();
+        for &rank in &self.switchboard.seated {
+            let Ok(link) = link(&mut self.links, rank) else { continue };
+            has_work |= link.incoming.is_ready() || link.can_advance_copies();
+            has_work |= link.outgoing.refresh() && std::mem::take(&mut link.blocked);
+            link.nudge_if_neglected();
+        }
+        !has_work
+    }
+
+    fn attend(&mut self, sink: &mut dyn Sink) {
+        self.lobby.wake_up();
+        self.serve_sockets(sink);
+    }
+}
