@@ -1,0 +1,227 @@
+//! The hot path: rings, completions, and the backlog.
+
+use super::{BATCH, Module};
+use crate::buffers::{Buffer, Posted, Purpose};
+use crate::link::{Phase, Probe};
+use crate::verbs::{self, Completion};
+use std::time::Duration;
+use weft_btl::{Rank, Refusal, Sink, Sweep};
+
+impl Module {
+    #[inline]
+    pub(super) fn progress(&mut self, sweep: Sweep, sink: &mut dyn Sink) -> bool {
+        self.outbox.turn += 1;
+        let mut busy = !self.rings.is_empty() && self.poll_rings(sink);
+        if !busy || sweep == Sweep::Full || self.outbox.turn.is_multiple_of(8) {
+            busy |= self.reap(sweep, sink);
+        }
+        if !self.outbox.backlog.is_empty() {
+            busy |= self.push_backlog();
+        }
+        if !self.outbox.failed.is_empty() {
+            self.report_failures(sink);
+            return true;
+        }
+        // An idle turn does this, so that it never delays a reply.
+        if self.owes_refill && !busy {
+            self.refill();
+        }
+        busy
+    }
+
+    /// True if anything was posted.
+    pub(super) fn push_backlog(&mut self) -> bool {
+        let before = self.outbox.posted;
+        // Pushing enlists nobody, so the list can be out of the outbox meanwhile.
+        let mut backlog = std::mem::take(&mut self.outbox.backlog);
+        backlog
+            .retain(|&peer| self.links.get(peer).is_some_and(|link| link.push(&mut self.outbox)));
+        self.outbox.backlog = backlog;
+        self.outbox.posted != before
+    }
+
+    pub(super) fn refill(&mut self) {
+        self.owes_refill = false;
+        let mut queues = self.shared.iter_mut().flatten();
+        let refilled = queues.try_for_each(|shared| shared.refill(&mut self.outbox.ledger));
+        self.survive(refilled);
+    }
+
+    /// Gives up every link if the adapter has refused something that all of them need.
+    #[inline]
+    pub(super) fn survive(&mut self, outcome: verbs::Result<()>) {
+        if let Err(error) = outcome {
+            self.fail_all(&error.to_string());
+        }
+    }
+
+    #[cold]
+    pub(super) fn fail_all(&mut self, why: &str) {
+        self.links.peers().into_iter().for_each(|peer| self.fail(peer, why));
+    }
+
+    fn poll_rings(&mut self, sink: &mut dyn Sink) -> bool {
+        let mut busy = false;
+        for &peer in &self.rings {
+            busy |= self.links.get(peer).is_some_and(|link| link.poll_ring(&mut self.outbox, sink));
+        }
+        if busy {
+            self.nap = Duration::ZERO;
+        }
+        busy
+    }
+
+    /// Deals with one batch of completions, or with as many as the queue can have held.
+    #[inline]
+    fn reap(&mut self, sweep: Sweep, sink: &mut dyn Sink) -> bool {
+        if self.unreported == 0 {
+            self.unreported = self.completions.poll(&mut self.batch[..]);
+            if self.unreported == 0 {
+                return false;
+            }
+            if self.report_batch(sink) < BATCH {
+                return true;
+            }
+        } else {
+            self.report_batch(sink);
+        }
+        if sweep == Sweep::Full {
+            self.reap_the_rest(sink);
+        }
+        true
+    }
+
+    #[inline(never)]
+    fn reap_the_rest(&mut self, sink: &mut dyn Sink) {
+        for _ in 0..self.completion_capacity / BATCH {
+            self.unreported = self.completions.poll(&mut self.batch[..]);
+            if self.report_batch(sink) < BATCH {
+                break;
+            }
+        }
+    }
+
+    fn report_batch(&mut self, sink: &mut dyn Sink) -> usize {
+        let count = std::mem::take(&mut self.unreported);
+        for index in 0..count {
+            let done = self.batch[index].clone();
+            if !done.succeeded() {
+                self.complete_badly(&done, sink);
+                continue;
+            }
+            match self.outbox.ledger.settle(done.id(), done.queue_pair()) {
+                Some(Posted::Shared { lane, mut buffer }) => {
+                    self.take_in(&done, &mut buffer, sink);
+                    self.recycle(lane, buffer);
+                }
+                Some(Posted::Own { mut buffer, .. }) => {
+                    self.take_in(&done, &mut buffer, sink);
+                    self.repost(&done, buffer);
+                }
+                Some(Posted::Sent { slots, purpose, .. }) => self.sent(&done, slots, purpose, sink),
+                None => {}
+            }
+        }
+        count
+    }
+
+    #[inline]
+    fn take_in(&mut self, done: &Completion, buffer: &mut Buffer, sink: &mut dyn Sink) {
+        let Some((link, lane)) = self.links.owner(done.queue_pair()) else { return };
+        let frame = buffer.bytes().get(..done.received()).unwrap_or_default();
+        if let Err(wrong) = link.receive(&mut self.outbox, lane, frame, sink) {
+            link.fail(&mut self.outbox, wrong);
+        }
+        if link.heard.is_some_and(|heard| heard >= self.params.eager_rdma_threshold) {
+            let peer = link.peer;
+            self.consider_ring(peer);
+        }
+    }
+
+    /// Decides, once, whether a busy peer gets a ring.
+    #[cold]
+    fn consider_ring(&mut self, peer: Rank) {
+        let Some(link) = self.links.get(peer) else { return };
+        link.heard = None;
+        let chosen = self.port.tuning.use_eager_rdma.value;
+        if self.rings.len() < self.params.max_eager_rdma
+            && chosen.unwrap_or_else(|| link.lanes[0].queue_pair.places_writes_in_order())
+            && link.offer_ring(&mut self.outbox, self.params.eager_rdma_num)
+        {
+            tracing::info!("{} polls a ring for rank {peer}", self.port.name());
+            self.rings.push(peer);
+            // A sleeper was not told of this ring, so it must arm again.
+            self.alarm.ring_within(Duration::ZERO);
+        }
+    }
+
+    #[inline]
+    fn recycle(&mut self, lane: u8, buffer: Buffer) {
+        let shared = self.shared[usize::from(lane)].as_mut().expect("the buffer came from there");
+        let recycled = shared.recycle(buffer, &mut self.outbox.ledger);
+        self.owes_refill = true;
+        self.survive(recycled);
+    }
+
+    fn repost(&mut self, done: &Completion, buffer: Buffer) {
+        if let Some((link, lane)) = self.links.owner(done.queue_pair())
+            && let Err(error) = self.outbox.ledger.receive(&link.lanes[lane].queue_pair, buffer)
+        {
+            link.fail(&mut self.outbox, error);
+        }
+    }
+
+    fn sent(&mut self, done: &Completion, slots: u32, purpose: Purpose, sink: &mut dyn Sink) {
+        let purpose = self.outbox.release(purpose);
+        let Some((link, lane)) = self.links.owner(done.queue_pair()) else { return };
+        link.lanes[lane].free_slots += slots;
+        match purpose {
+            Some(Purpose::Transfer { token }) => sink.completed(token, Ok(())),
+            Some(Purpose::Probe) => link.lanes[lane].probe = Probe::Answered,
+            _ => {}
+        }
+    }
+
+    /// Any failed completion ends its link, which the adapter has stopped using already.
+    #[cold]
+    fn complete_badly(&mut self, done: &Completion, sink: &mut dyn Sink) {
+        let posted = self.outbox.ledger.settle(done.id(), done.queue_pair());
+        let purpose = posted.and_then(|posted| self.reclaim(posted));
+        let Some((link, _)) = self.links.owner(done.queue_pair()) else { return };
+        if let Some(Purpose::Transfer { token }) = purpose.filter(|_| done.access_denied()) {
+            sink.completed(token, Err(Refusal::BadKey));
+        }
+        // A call that is refused flushes its receives, and the manager knows more.
+        if !matches!(link.phase, Phase::Calling { .. }) {
+            link.fail(&mut self.outbox, done.failure());
+        }
+    }
+
+    /// Takes back the buffer of work that came to nothing.
+    pub(super) fn reclaim(&mut self, posted: Posted) -> Option<Purpose> {
+        match posted {
+            Posted::Shared { lane, buffer } => self.recycle(lane, buffer),
+            Posted::Own { .. } => {}
+            Posted::Sent { purpose, .. } => return self.outbox.release(purpose),
+        }
+        None
+    }
+
+    /// Reports each link that has failed, after the fragments that it had brought.
+    #[cold]
+    pub(super) fn report_failures(&mut self, sink: &mut dyn Sink) {
+        while let Some(&peer) = self.outbox.failed.first() {
+            self.reap(Sweep::Full, sink);
+            let link = self.links.get(peer).expect("`close` takes a link off the list");
+            link.poll_ring(&mut self.outbox, sink);
+            let (why, port) = (link.failure.take().unwrap_or_default(), self.port.name());
+            let ours = self.addresses[self.index];
+            let reason = match link.called.filter(|_| link.phase != Phase::Up) {
+                Some(to) => format!("{port} ({ours}) cannot connect to rank {peer} ({to}): {why}"),
+                None => format!("{port} ({ours}) has lost rank {peer}: {why}"),
+            };
+            self.close(peer);
+            sink.lost(peer, &reason);
+        }
+    }
+}
