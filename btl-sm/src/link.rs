@@ -13,7 +13,11 @@ use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::sync::atomic::fence;
+use std::time::{Duration, Instant};
 use weft_btl::{Access, Flow, Header, Key, Rank, Refusal, Regions, Sink, Span, Transfer};
+
+/// A ring that stays full for this long has no one reading it.
+const NEGLECT: Duration = Duration::from_millis(1);
 
 /// A get that we have started.
 struct Get {
@@ -33,6 +37,8 @@ pub struct Link {
     pub rank: Rank,
     /// A send has been refused since the consumer last made room.
     pub blocked: bool,
+    /// Where and when the outgoing ring was found full.
+    full_since: (u32, Instant),
     /// The link is among those that every poll looks at.
     pub watched: bool,
     /// How far the incoming ring had come when that was last reviewed.
@@ -65,6 +71,7 @@ impl Link {
             fenced,
             rank,
             blocked: false,
+            full_since: (0, Instant::now()),
             watched: false,
             reviewed_at: 0,
             lobby,
@@ -117,6 +124,22 @@ impl Link {
             self.lobby.knock(self.seat);
         }
         Ok(flow)
+    }
+
+    /// Notes that the outgoing ring is full. If it stays so, the peer's helper is woken to empty it.
+    #[cold]
+    pub fn refuse(&mut self) -> Refusal {
+        self.blocked = true;
+        let (position, now) = (self.outgoing.position(), Instant::now());
+        match self.full_since {
+            (full_at, since) if full_at == position && now - since < NEGLECT => {
+                return Refusal::Busy;
+            }
+            (full_at, _) if full_at == position => self.nudge_if_neglected(),
+            _ => {}
+        }
+        self.full_since = (position, now);
+        Refusal::Busy
     }
 
     /// Wakes the peer's helper if what we sent is still lying in the ring.

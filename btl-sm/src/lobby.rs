@@ -92,6 +92,11 @@ impl Lobby {
         self.notices()[seat as usize / 64].fetch_or(1 << (seat % 64), SeqCst);
         self.door().knocked.0.store(1, SeqCst);
         // The owner sets `asleep` and then reads `knocked`, so one of us sees the other's store.
+        self.rouse();
+    }
+
+    /// Rings the bell if the owner sleeps.
+    pub fn rouse(&self) {
         if self.door().asleep.0.load(SeqCst) != 0 && self.door().asleep.0.swap(0, SeqCst) != 0 {
             let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
         }

@@ -57,6 +57,12 @@ impl Module {
         watch(&mut self.links, &mut self.watched, rank);
     }
 
+    /// Another thread may be asleep, and this one need not poll again.
+    fn begin_side_work(&mut self) {
+        self.has_side_work = true;
+        self.lobby.rouse();
+    }
+
     /// Pairs with each link's light fence.
     fn heavy_fence(&self) {
         std::sync::atomic::fence(SeqCst);
@@ -233,19 +239,18 @@ impl Btl for Module {
     ) -> Result<Sent, Refusal> {
         let link = self.link_for(descriptor, payload.len())?;
         if !link.outgoing.push(header, payload, false) {
-            link.blocked = true;
-            return Err(Refusal::Busy);
+            return Err(link.refuse());
         }
         link.announce();
         descriptor.take_only_queue().map(|()| Sent::Gone)
     }
 
     fn alloc(&mut self, descriptor: &Descriptor, len: usize) -> Result<&mut [u8], Refusal> {
-        let Link { outgoing, blocked, .. } = self.link_for(descriptor, len)?;
-        outgoing.lend(len).ok_or_else(|| {
-            *blocked = true;
-            Refusal::Busy
-        })
+        let link = self.link_for(descriptor, len)?;
+        if link.outgoing.lend(len).is_none() {
+            return Err(link.refuse());
+        }
+        link.outgoing.lend(len).ok_or(Refusal::Busy)
     }
 
     fn send(&mut self, descriptor: &mut Descriptor, header: &Header) -> Result<Sent, Refusal> {
@@ -279,7 +284,7 @@ impl Btl for Module {
         descriptor.clone().take_only_queue()?;
         link(&mut self.links, descriptor.peer)?.put(&self.regions, transfer)?;
         self.finished_puts.push((descriptor.peer, transfer.token));
-        self.has_side_work = true;
+        self.begin_side_work();
         descriptor.take_only_queue()
     }
 
@@ -287,7 +292,7 @@ impl Btl for Module {
         descriptor.clone().take_only_queue()?;
         link(&mut self.links, descriptor.peer)?.get(&self.regions, transfer)?;
         self.watch(descriptor.peer);
-        self.has_side_work = true;
+        self.begin_side_work();
         descriptor.take_only_queue()
     }
 

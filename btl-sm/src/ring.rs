@@ -177,6 +177,11 @@ impl Producer {
         std::mem::replace(&mut self.consumed, consumed) != consumed
     }
 
+    /// How many fragments have been sent.
+    pub fn position(&self) -> u32 {
+        self.cursor.position
+    }
+
     /// Whether the consumer had taken everything at the last look.
     pub fn was_drained(&self) -> bool {
         self.consumed as u32 == self.cursor.position
