@@ -9,12 +9,13 @@ pub fn mpi_type_set_name(datatype: Ref<MPI_Datatype>, name: &CStr) -> Result<()>
 }
 
 pub unsafe fn mpi_type_get_name(
-    of: Ref<MPI_Datatype>,
+    datatype: Option<Ref<MPI_Datatype>>,
     name: TextOut,
     len: Out<c_int>,
 ) -> Result<()> {
+    let text = datatype.map_or_else(|| "MPI_DATATYPE_NULL".into(), |it| lock(&it.name).clone());
     // SAFETY: The standard demands that much room.
-    len.set(unsafe { name.write(&*lock(&of.name), MPI_MAX_OBJECT_NAME) });
+    len.set(unsafe { name.write(text, MPI_MAX_OBJECT_NAME) });
     Ok(())
 }
 

@@ -21,9 +21,7 @@ pub fn mpi_get_elements(status: &MPI_Status, of: Ref<MPI_Datatype>, count: Numbe
     report(count, of.values_in(status.bytes()))
 }
 
-pub fn mpi_get_elements_x(status: &MPI_Status, of: Ref<MPI_Datatype>, count: Number) -> Result<()> {
-    mpi_get_elements(status, of, count)
-}
+pub use self::mpi_get_elements as mpi_get_elements_x;
 
 pub fn mpi_status_set_elements(
     status: &MPI_Status,
@@ -36,10 +34,4 @@ pub fn mpi_status_set_elements(
     Ok(())
 }
 
-pub fn mpi_status_set_elements_x(
-    status: &MPI_Status,
-    datatype: Ref<MPI_Datatype>,
-    count: usize,
-) -> Result<()> {
-    mpi_status_set_elements(status, datatype, count)
-}
+pub use self::mpi_status_set_elements as mpi_status_set_elements_x;

@@ -7,9 +7,7 @@ pub fn mpi_type_size(datatype: Ref<MPI_Datatype>, size: Number) -> Result<()> {
     Ok(())
 }
 
-pub fn mpi_type_size_x(datatype: Ref<MPI_Datatype>, size: Number) -> Result<()> {
-    mpi_type_size(datatype, size)
-}
+pub use self::mpi_type_size as mpi_type_size_x;
 
 pub fn mpi_type_get_extent(datatype: Ref<MPI_Datatype>, lb: Number, extent: Number) -> Result<()> {
     lb.set(datatype.lower_bound() as i64);
@@ -17,13 +15,7 @@ pub fn mpi_type_get_extent(datatype: Ref<MPI_Datatype>, lb: Number, extent: Numb
     Ok(())
 }
 
-pub fn mpi_type_get_extent_x(
-    datatype: Ref<MPI_Datatype>,
-    lb: Number,
-    extent: Number,
-) -> Result<()> {
-    mpi_type_get_extent(datatype, lb, extent)
-}
+pub use self::mpi_type_get_extent as mpi_type_get_extent_x;
 
 pub fn mpi_type_get_true_extent(of: Ref<MPI_Datatype>, lb: Number, extent: Number) -> Result<()> {
     lb.set(of.true_lower_bound() as i64);
@@ -31,9 +23,7 @@ pub fn mpi_type_get_true_extent(of: Ref<MPI_Datatype>, lb: Number, extent: Numbe
     Ok(())
 }
 
-pub fn mpi_type_get_true_extent_x(of: Ref<MPI_Datatype>, lb: Number, extent: Number) -> Result<()> {
-    mpi_type_get_true_extent(of, lb, extent)
-}
+pub use self::mpi_type_get_true_extent as mpi_type_get_true_extent_x;
 
 pub fn mpi_get_address(location: *const c_void, address: Out<MPI_Aint>) -> Result<()> {
     address.set(location.expose_provenance() as MPI_Aint);

@@ -33,19 +33,14 @@ unsafe fn advance(
 }
 
 pub unsafe fn mpi_pack(
-    inbuf: Arg<*const c_void>,
-    incount: usize,
-    datatype: Arg<MPI_Datatype>,
+    data: Buffer,
     outbuf: Arg<*const c_void>,
     outsize: usize,
     position: Arg<Number>,
     _comm: Ref<MPI_Comm>,
 ) -> Result<()> {
-    // SAFETY: The program vouches for both buffers.
-    unsafe {
-        let data = buffer(inbuf, incount, datatype)?;
-        data.copy_to(&advance(outbuf, outsize, position, data.len())?);
-    }
+    // SAFETY: The program vouches for the packed buffer.
+    data.copy_to(&unsafe { advance(outbuf, outsize, position, data.len()) }?);
     Ok(())
 }
 
@@ -53,16 +48,11 @@ pub unsafe fn mpi_unpack(
     inbuf: Arg<*const c_void>,
     insize: usize,
     position: Arg<Number>,
-    outbuf: Arg<*const c_void>,
-    outcount: usize,
-    datatype: Arg<MPI_Datatype>,
+    data: Buffer,
     _comm: Ref<MPI_Comm>,
 ) -> Result<()> {
-    // SAFETY: The program vouches for both buffers.
-    unsafe {
-        let data = buffer(outbuf, outcount, datatype)?;
-        advance(inbuf, insize, position, data.len())?.copy_to(&data);
-    }
+    // SAFETY: The program vouches for the packed buffer.
+    unsafe { advance(inbuf, insize, position, data.len()) }?.copy_to(&data);
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 //! `WEFT_TEST_BTL=openib` replaces the transports on which jobs run.
 
 mod abi;
+mod datatypes;
 mod outside;
 mod p2p;
 
