@@ -119,8 +119,10 @@ const GET: i64 = 4;
 const PREFER_PUT: i64 = 1 << 30;
 
 /// Open MPI's other flags. They are accepted, and choose nothing here.
-const OPEN_MPI_FLAGS: &str = "inplace need-ack need-csum rdma-matched rdma-completion hetero-rdma \
-    atomics fetching-atomics static cuda-put cuda-get cuda-async-send cuda-async-recv signaled";
+const OPEN_MPI_FLAGS: &str = "accelerator-async-recv accelerator-async-send accelerator-get \
+    accelerator-put atomic-am atomics cuda-async-recv cuda-async-send cuda-get cuda-put failover \
+    fetching-atomics get_am hetero-rdma inplace need-ack need-csum put-am rdma-flush \
+    rdma-remote-completion signaled static";
 
 /// The type of `btl_*_flags`: names or numbers, separated by commas. Sending is always allowed.
 impl Value for Operations {
@@ -145,5 +147,20 @@ impl Value for Operations {
     fn show(&self) -> String {
         let flags = Self::CHOICES.iter().zip([true, self.put, self.get, self.prefers_put]);
         flags.filter_map(|(&(_, name), on)| on.then_some(name)).collect::<Vec<_>>().join(",")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn flags_are_names_or_numbers_and_may_be_open_mpis() {
+        for text in ["send,PUT", "3", "0x1, put", "put,inplace,rdma-remote-completion"] {
+            assert_eq!(Operations::parse(text).unwrap().show(), "send,put", "{text}");
+        }
+        let all = Operations { put: true, get: true, prefers_put: true };
+        assert_eq!(Operations::parse(&all.show()), Ok(all));
+        assert!(Operations::parse("send,pull").is_err());
     }
 }

@@ -19,57 +19,44 @@ const EVERY_BTL: &str = "accelerator_* atomic_flags bandwidth cuda_* exclusivity
     rdma_pipeline_send_length release_version rndv_eager_limit";
 
 const SHARED_MEMORY: &str = "backing_directory fbox_max fbox_size fbox_threshold max_inline_send \
-    memcpy_limit segment_size single_copy_mechanism use_cma use_knem";
+    memcpy_limit use_cma use_knem";
 
 /// Prefixes that Weft uses too, and the names that Open MPI has under each. `*` is any ending.
+/// Where Weft declares a name, the list has no say.
 const SHARED_PREFIXES: &[(&str, &[&str])] = &[
     ("", &["PREFIXES cpu_type initial_wdir num_procs"]), // Its mpirun sets these.
-    ("btl_base_", &["exclude include want_component_unused warn_component_unused warn_peer_error"]),
+    ("btl_base_", &["exclude include warn_component_unused warn_peer_error"]),
     ("btl_self_", &[EVERY_BTL]),
     ("btl_sm_", &[EVERY_BTL, SHARED_MEMORY]),
     ("btl_vader_", &[EVERY_BTL, SHARED_MEMORY]),
-    (
-        "btl_tcp_",
-        &[
-            EVERY_BTL,
-            "bandwidth_* disable_family endpoint_cache latency_* links \
-        port_min_v6 port_range_v6 progress_thread use_nagle warn_all_unfound_interfaces",
-        ],
-    ),
-    (
-        "btl_openib_",
-        &[
-            EVERY_BTL,
-            "allow_different_subnets allow_ib buffer_alignment connect_* cpc_* \
-        cq_poll_* cq_size device_type eager_rdma_num eager_rdma_threshold enable_apm_* \
-        enable_srq_resize gid_index ib_* ignore_locality ipaddr_exclude ipaddr_include max_btls \
-        max_eager_rdma max_hw_msg_size max_lmc memalign* mpool pkey psn rcache rroce_enable \
-        use_async_event_thread use_message_coalescing verbose want_cuda_gdr want_fork_support warn_*",
-        ],
-    ),
-    ("pml_base_", &["bsend_allocator check_pml verbose wrapper"]),
-    (
-        "pml_ob1_",
-        &["accelerator_* allocator free_list_inc free_list_max free_list_num \
-        max_rdma_per_request max_send_per_range priority recv_pipeline_depth send_pipeline_depth \
-        unexpected_limit use_all_rdma verbose"],
-    ),
-    ("mca_", &["component_disable_dlopen component_show_load_errors verbose"]),
-    (
-        "mca_base_",
-        &["component_disable_dlopen component_show_load_errors component_track_load_errors \
-        override_param_file param_file_path param_file_path_force verbose"],
-    ),
-    (
-        "mpi_",
-        &["abort_delay abort_print_stack add_procs_cutoff built_with_cuda_support comm_verbose \
-        common_cuda_* compat_mpi3 cuda_support dynamics_enabled event_tick_rate ft_* \
-        have_sparse_group_storage keep_peer_hostnames leave_pinned leave_pinned_pipeline \
-        no_free_handles oversubscribe param_check pmix_connect_timeout preconnect_all preconnect_mpi \
-        show_handle_leaks show_mpi_alloc_mem_leaks spc_* use_sparse_group_storage warn_on_fork \
-        yield_when_idle"],
-    ),
+    ("btl_tcp_", &[EVERY_BTL, TCP]),
+    ("btl_openib_", &[EVERY_BTL, OPENIB]),
+    ("pml_", &["base_bsend_allocator base_check_pml base_verbose base_wrapper wrapper"]),
+    ("pml_ob1_", &[OB1]),
+    ("mca_", &[MCA]),
+    ("mca_base_", &[MCA]),
+    ("mpi_", &[MPI]),
 ];
+
+const TCP: &str = "bandwidth_* endpoint_cache latency_* progress_thread use_nagle \
+    warn_all_unfound_interfaces";
+
+const OPENIB: &str = "allow_different_subnets buffer_alignment connect_* cq_poll_* device_type \
+    enable_apm_* enable_srq_resize ib_* ignore_locality max_hw_msg_size max_lmc memalign* mpool \
+    pkey psn rcache rroce_enable use_async_event_thread verbose want_cuda_gdr warn_*";
+
+const OB1: &str = "accelerator_* allocator free_list_inc free_list_max free_list_num \
+    max_rdma_per_request max_send_per_range priority send_pipeline_depth unexpected_limit \
+    use_all_rdma verbose";
+
+const MCA: &str = "component_disable_dlopen component_show_load_errors component_track_load_errors \
+    override_param_file param_file_path param_file_path_force verbose";
+
+const MPI: &str = "abort_delay abort_print_stack add_procs_cutoff built_with_cuda_support \
+    comm_verbose common_cuda_* compat_mpi3 cuda_support dynamics_enabled event_tick_rate ft_* \
+    have_sparse_group_storage keep_peer_hostnames leave_pinned leave_pinned_pipeline \
+    no_free_handles oversubscribe param_check pmix_connect_timeout preconnect_all preconnect_mpi \
+    show_handle_leaks show_mpi_alloc_mem_leaks spc_* use_sparse_group_storage warn_on_fork";
 
 /// Whether Open MPI has this component of `btl` or `pml` and Weft does not.
 pub fn has_component(framework: &str, name: &str) -> bool {
@@ -85,23 +72,25 @@ fn components(framework: &str) -> impl Iterator<Item = &str> {
     .split_whitespace()
 }
 
-/// Whether `name` lies under a framework or a component that only Open MPI has.
+/// Whether `name` is in a whole family of Open MPI's: a framework, a component or a `*` pattern.
 pub fn has_family(name: &str) -> bool {
     let mut words = name.split('_');
     let (first, second) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
-    FRAMEWORKS.split(' ').any(|framework| framework == first) || has_component(first, second)
+    FRAMEWORKS.split(' ').any(|framework| framework == first)
+        || has_component(first, second)
+        || is_listed(name, |rest, entry| {
+            entry.strip_suffix('*').is_some_and(|start| rest.starts_with(start))
+        })
 }
 
-/// Whether Open MPI has exactly this parameter, in a family that Weft has too.
+/// Whether Open MPI has exactly this parameter, under a prefix that Weft has too.
 pub fn has_parameter(name: &str) -> bool {
-    let name = short_name(name);
+    is_listed(name, |rest, entry| rest == entry)
+}
+
+fn is_listed(name: &str, matches: fn(&str, &str) -> bool) -> bool {
     SHARED_PREFIXES.iter().any(|(prefix, lists)| {
-        let Some(rest) = name.strip_prefix(prefix) else { return false };
-        lists.iter().flat_map(|list| list.split(' ')).any(|pattern| {
-            match pattern.strip_suffix('*') {
-                Some(start) => rest.starts_with(start),
-                None => rest == pattern,
-            }
-        })
+        let Some(rest) = short_name(name).strip_prefix(prefix) else { return false };
+        lists.iter().flat_map(|list| list.split(' ')).any(|entry| matches(rest, entry))
     })
 }

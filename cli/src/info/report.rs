@@ -142,7 +142,7 @@ impl Summary {
     }
 }
 
-/// Rank 0 of two on this host, so that trying a transport opens no outside address.
+/// Rank 0 of two on this host, so that trying `tcp` opens no outside address.
 fn trial_job() -> std::io::Result<Job> {
     let mut secret = [0; 32];
     rustix::rand::getrandom(&mut secret, rustix::rand::GetRandomFlags::empty())?;
@@ -150,15 +150,16 @@ fn trial_job() -> std::io::Result<Job> {
 }
 
 impl Transport {
-    /// A transport is usable if it really opens.
+    /// A transport is usable if it really opens when it is asked for by name.
     fn try_out(
         candidate: &Candidate,
         catalogue: &Catalogue,
         job: &Job,
         settings: &Settings,
     ) -> Self {
-        let provider = candidate.provider();
-        let reason = match provider.clone().and_then(|provider| provider.open(job, settings)) {
+        let (provider, mut asking) = (candidate.provider(), settings.clone());
+        asking.set("btl", candidate.name());
+        let reason = match provider.clone().and_then(|provider| provider.open(job, &asking)) {
             Ok(modules) if modules.is_empty() => Some("it finds nothing to open".to_owned()),
             Ok(_) => None,
             Err(Unusable::Absent(reason) | Unusable::Misconfigured(reason)) => Some(reason),

@@ -13,6 +13,8 @@ const LINKED: &[&dyn Provider] = &[
     &Linked::<weft_btl_self::Loopback>::PROVIDER,
     &Linked::<weft_btl_sm::SharedMemory>::PROVIDER,
     &Linked::<weft_btl_tcp::Tcp>::PROVIDER,
+    #[cfg(feature = "openib")]
+    &Linked::<weft_btl_openib::Openib>::PROVIDER,
 ];
 
 /// A transport that is known by name. A plugin is loaded only when more is asked of it.

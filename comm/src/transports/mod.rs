@@ -35,7 +35,8 @@ pub fn open(job: &Job, settings: &Settings) -> Result<Vec<Module>, Error> {
     let mut modules = Vec::new();
     for candidate in candidate::all(&core, settings).iter().filter(|c| c.is_allowed(&core.btl)) {
         let (name, demanded) = (candidate.name(), core.btl.demands(&candidate.names()));
-        if !demanded && is_superfluous(candidate, &modules, job, settings) {
+        // It would decline such a job, but only after the verbs libraries had been loaded for it.
+        if name == candidate::OPENIB && !demanded && job.local_size == job.size {
             tracing::info!(target: "btl", "{name} is not opened: the whole job is on this host");
             continue;
         }
@@ -56,13 +57,4 @@ pub fn open(job: &Job, settings: &Settings) -> Result<Vec<Module>, Error> {
         }
     }
     Ok(modules)
-}
-
-/// Loading the verbs libraries and opening adapters is most of a small job's start-up. It is
-/// spared where shared memory reaches every rank, unless the settings show an interest.
-fn is_superfluous(candidate: &Candidate, open: &[Module], job: &Job, settings: &Settings) -> bool {
-    let has_sm = open.iter().any(|module| module.component == "sm");
-    candidate.name() == candidate::OPENIB
-        && (job.size == 1 || job.local_size == job.size && has_sm)
-        && !settings.iter().any(|s| candidate.owns(s.name()) || s.name().ends_with("_exclusivity"))
 }

@@ -8,8 +8,8 @@ weft_mca::params! {
         /// `self` is always used, and `vader` is another name for `sm`.
         #[mca(name = "btl", level = 1)]
         btl: Selection = Selection::ALL,
-        /// At 10 or more, print which transports open and which serves each peer. 50 and 100 add
-        /// detail.
+        /// A number up to 100, or a word for one. From 10, print which transports open and which
+        /// serves each peer. 50 and 100 add detail.
         #[mca(level = 2)]
         base_verbose: Verbosity = Verbosity(0),
         /// The messaging layer. Weft has one, which answers to `ob1`.

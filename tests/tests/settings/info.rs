@@ -43,6 +43,7 @@ fn each_transport_is_usable_or_has_a_reason() {
     assert_eq!(names(&all["transports"]), ["self", "sm", "tcp", "openib"]);
     for transport in all["transports"].as_array().unwrap() {
         assert_eq!(transport["usable"], transport["reason"].is_null());
+        assert!(!transport["reason"].to_string().contains("all ranks"), "{transport}");
         assert_eq!(transport["selected"], transport["name"] != "tcp");
     }
     assert_has(&weft_info("").succeeds(), &["MCA btl sm: usable", "MCA btl tcp: usable"]);

@@ -85,7 +85,7 @@ fn a_plugin_that_cannot_load_is_skipped_quietly_unless_it_is_named() {
 }
 
 #[test]
-fn a_job_on_one_host_loads_openib_only_when_given_a_reason() {
+fn a_job_on_one_host_does_not_load_openib_without_a_reason() {
     // Any plugin under that name shows whether the file is loaded.
     let plugins = scratch();
     let example = example_as("example");
@@ -97,6 +97,6 @@ fn a_job_on_one_host_loads_openib_only_when_given_a_reason() {
     };
     assert_eq!(loads(""), 0);
     assert_eq!(loads("--mca btl_tcp_links 2 --mca plm_rsh_agent ssh"), 0);
-    assert_eq!(loads("--mca btl_openib_if_include mlx5_0"), 2);
-    assert_eq!(loads("--mca btl ^sm"), 2);
+    assert_eq!(loads("--mca btl ^sm"), 0);
+    assert_eq!(loads("--mca btl_openib_if_include mlx5_0"), 1, "rank 0 checks the value");
 }
