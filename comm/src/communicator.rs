@@ -154,6 +154,11 @@ impl Communicator {
         self.topology.as_deref().ok_or_else(|| Error::invalid(Class::Topology, reason))
     }
 
+    /// Sets the name that reports on a stuck job show. Set an empty one before dropping it.
+    pub fn set_name(&self, name: &str) {
+        self.runtime.watch.name(Context::from_bits(self.context.load(Relaxed)), name);
+    }
+
     pub fn compare(&self, other: &Self) -> Comparison {
         if std::ptr::eq(self, other) {
             return Comparison::Identical;

@@ -59,6 +59,11 @@ impl Context {
         self.0 | lane as u64
     }
 
+    /// The context and the number of the lane that a message's number stands for.
+    pub(crate) const fn split(carried: u64) -> (Self, u64) {
+        (Self(carried >> LANE_BITS << LANE_BITS), carried % (1 << LANE_BITS))
+    }
+
     #[inline]
     pub(crate) const fn from_bits(bits: u64) -> Self {
         Self(bits)
@@ -66,5 +71,13 @@ impl Context {
 
     pub(crate) const fn to_bits(self) -> u64 {
         self.0
+    }
+}
+
+/// The minter and its count, which all members of a communicator show alike.
+impl std::fmt::Display for Context {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let number = self.0 >> LANE_BITS;
+        write!(out, "{}.{}", number >> COUNT_BITS, number % (1 << COUNT_BITS))
     }
 }

@@ -17,6 +17,7 @@ mod steps;
 mod tasks;
 pub mod topology;
 pub mod transports;
+mod watch;
 
 pub use communicator::Communicator;
 pub use construct::Bridge;
@@ -25,4 +26,5 @@ pub use error::{Class, Error, Result};
 pub use group::{Comparison, Group, RankRange};
 pub use p2p::Destination;
 pub use runtime::Runtime;
+pub use watch::Watch;
 pub use weft_btl::Rank;

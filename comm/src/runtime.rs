@@ -1,5 +1,6 @@
 //! Start and end: joining the job and putting the layers together, once for the whole process.
 
+use crate::watch::{BARRIER_THREAD, Watch};
 use crate::{Class, Error, Result, transports};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use weft_btl::{Job, Rank};
@@ -11,6 +12,7 @@ pub struct Runtime {
     pub pml: Arc<Pml>,
     pub rte: Arc<weft_rte::Runtime>,
     pub settings: Settings,
+    pub watch: Arc<Watch>,
 }
 
 static RUNTIME: OnceLock<Runtime> = OnceLock::new();
@@ -48,6 +50,7 @@ impl Runtime {
             }
         };
         runtime.pml.raise_mode(mode).map_err(|cause| failed("start its helper thread", cause))?;
+        runtime.watch.add_user();
         *users += 1;
         Ok(runtime)
     }
@@ -83,11 +86,18 @@ impl Runtime {
         rte.publish(&Addresses::encode(&modules))?;
         let (directory, mode) =
             (Box::new(Addresses { rte: Arc::clone(&rte), latest: None }), params.progress_mode);
-        let setup =
-            Setup { rank, size, modules, directory, params, survives_losses: rte.keep_going() };
+        let setup = Setup {
+            rank,
+            size,
+            modules,
+            directory,
+            params: params.clone(),
+            survives_losses: rte.keep_going(),
+        };
         // A rank that is bound to one core has most likely been given it for itself.
         let pml = Pml::new(setup, cores > 1 && job.local_size > cores)?;
-        Ok((Self { pml, rte, settings }, mode))
+        let watch = Watch::start(&pml, Arc::clone(&rte), &params);
+        Ok((Self { pml, rte, settings, watch }, mode))
     }
 
     /// Ends one user's use. The last one delivers all that was sent, and waits for every rank.
@@ -99,6 +109,7 @@ impl Runtime {
         }
         self.pml.wait_until(|engine| engine.is_flushed().then(|| engine.take_leave()));
         self.pml.wait_until(|engine| engine.has_left().then_some(()));
+        self.watch.finish(&self.pml);
         let met = self.meet_all_ranks();
         self.pml.close();
         met.and_then(|()| Ok(self.rte.finalize()?)).map_err(|cause| failed("finish", cause))
@@ -117,7 +128,7 @@ impl Runtime {
                 met
             };
             let barrier = weft_pml::with_signals_blocked(|| {
-                std::thread::Builder::new().spawn_scoped(scope, wait)
+                std::thread::Builder::new().name(BARRIER_THREAD.into()).spawn_scoped(scope, wait)
             })?;
             self.pml.wait(request)?;
             Ok(barrier.join().map_err(|_| "the wait for the other ranks panicked")??)

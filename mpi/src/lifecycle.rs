@@ -44,6 +44,9 @@ pub fn abort(code: c_int, message: &str) -> ! {
 fn start(level: c_int) -> Result<()> {
     ensure!(START.get().is_none(), MPI_ERR_OTHER, "MPI can be started only once in a process");
     let runtime = Runtime::start(None)?;
+    if level != MPI_THREAD_MULTIPLE {
+        runtime.watch.promise_one_call_at_a_time();
+    }
     crate::datatype::start();
     crate::op::start();
     handle::define(MPI_GROUP_EMPTY, Group::EMPTY);

@@ -7,6 +7,7 @@
 
 mod engine;
 mod envelope;
+mod inspection;
 mod matcher;
 mod params;
 mod progress;
@@ -17,7 +18,8 @@ mod wire;
 
 pub use engine::{Directory, Engine, Module, Setup};
 pub use envelope::{ANY_SOURCE, ANY_TAG, Envelope, Outcome, Pattern, SendMode, Status};
+pub use inspection::{Delivery, Doze, Observer, Pending, PendingKind, Standstill, Traffic};
 pub use params::{PmlParams, ProgressMode};
-pub use progress::{Caller, Guard, Hook, Pml, with_signals_blocked};
+pub use progress::{Caller, Guard, HELPER_THREAD, Hook, Pml, with_signals_blocked};
 pub use request::{Message, Request, Stale};
 pub use weft_btl::{Rank, Span, Sweep};

@@ -22,6 +22,10 @@ weft_mca::params! {
         /// that would exceed it wait. Give every rank the same value.
         #[mca(level = 3)]
         unexpected_budget: ByteSize = ByteSize::mib(64),
+        /// Make every point-to-point send wait for its receive, which shows up at any size a program
+        /// that counts on buffering.
+        #[mca(level = 2)]
+        synchronous_sends: bool = false,
         /// Pieces of one long message that may be in flight by RDMA on each rail.
         #[mca(level = 5, range = 1..=64)]
         recv_pipeline_depth: usize = 4,

@@ -20,6 +20,7 @@ pub struct Identity {
     pub universe_size: Option<u32>,
     pub launcher_pid: Option<u32>,
     pub keep_going: bool,
+    pub wants_traffic: bool,
 }
 
 /// Why a rank ends its job.
@@ -37,9 +38,9 @@ pub trait Exchange: Send + Sync {
     /// May be called while another thread waits in [`fence`](Self::fence).
     fn get(&self, rank: Rank, key: &str) -> Result<Option<Vec<u8>>>;
     fn finalize(&self) -> Result<()>;
-    /// Has the launcher end the job and show the message. False if it shows no messages, or is gone.
-    fn abort_with_report(&self, _abort: Abort) -> bool {
-        false
+    /// The line to the launcher, if that is Weft's own and so takes reports.
+    fn weft(&self) -> Option<&pmi::Client> {
+        None
     }
     /// Has the launcher end the job, if it can still be reached.
     fn abort(&self, status: u8);

@@ -7,7 +7,7 @@ use rustix::process::{PTracer, Pid};
 use rustix::rand::{GetRandomFlags, getrandom};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
-use crate::{Error, Result};
+use crate::{CpuList, Error, Result};
 
 pub type HostId = [u8; 16];
 
@@ -47,24 +47,14 @@ pub fn admit_descendants_of(launcher: u32) {
     }
 }
 
-/// The CPUs that this thread may run on, in order. Empty if the kernel will not say.
-pub fn allowed_cpus() -> Vec<usize> {
-    sched_getaffinity(None).map(|set| members(&set)).unwrap_or_default()
-}
-
-fn members(set: &CpuSet) -> Vec<usize> {
-    (0..CpuSet::MAX_CPU).filter(|&cpu| set.is_set(cpu)).collect()
-}
-
 /// Moves this thread to the allowed CPU numbered `turn`, counting round, and leaves it free to go.
 ///
 /// The kernel wakes ranks near the launcher that answered them, and takes milliseconds to part two
 /// that then spin on one core.
 pub fn move_to_cpu(turn: usize) {
     let Ok(allowed) = sched_getaffinity(None) else { return };
-    let cpus = members(&allowed);
-    let cpu = cpus[turn % cpus.len()];
-    if cpu != sched_getcpu() {
+    let cpu = CpuList::of(&allowed).iter().cycle().nth(turn);
+    if let Some(cpu) = cpu.filter(|&cpu| cpu != sched_getcpu()) {
         let mut target = CpuSet::new();
         target.set(cpu);
         let _ = sched_setaffinity(None, &target).and_then(|()| sched_setaffinity(None, &allowed));

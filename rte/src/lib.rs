@@ -18,11 +18,13 @@ mod layout;
 pub mod pmi;
 mod pmix;
 mod runtime;
+mod topology;
 
 pub use error::{Error, Result};
 pub use exchange::is_launcher_variable;
-pub use host::{allowed_cpus, host_name};
+pub use host::host_name;
 pub use runtime::Runtime;
+pub use topology::{CpuList, Unit};
 
 /// A process's number in the whole job.
 pub type Rank = u32;

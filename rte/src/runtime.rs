@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use crate::exchange::{self, Abort, Exchange, Identity};
 use crate::host::{self, HostId};
 use crate::layout::Layout;
+use crate::pmi::{Flow, Orders, Stall};
 use crate::{APPNUM_VARIABLE, Error, Rank, Result, abort_status};
 
 const HOST: &str = "host";
@@ -97,6 +98,29 @@ impl Runtime {
         self.identity.keep_going
     }
 
+    /// Whether the launcher looks out for deadlock, and so wants to hear of long waits.
+    pub fn is_watched(&self) -> bool {
+        self.exchange.weft().is_some()
+    }
+
+    /// Whether the launcher wants to hear what each rank has sent.
+    pub fn wants_traffic(&self) -> bool {
+        self.identity.wants_traffic
+    }
+
+    /// Tells a launcher that watches of a long wait. It stands until the next report.
+    pub fn report_stall(&self, stall: &Stall) -> Option<Orders> {
+        self.exchange.weft()?.report_stall(stall)
+    }
+
+    pub fn report_awake(&self) {
+        self.exchange.weft().inspect(|launcher| launcher.report_awake());
+    }
+
+    pub fn report_flow(&self, flow: &Flow) {
+        self.exchange.weft().inspect(|launcher| launcher.report_flow(flow));
+    }
+
     /// Offers this rank's addresses, and waits until all ranks have offered theirs.
     ///
     /// This is the last wait of start-up, so it also moves each local rank to a CPU of its own.
@@ -137,7 +161,7 @@ impl Runtime {
     fn end_job(&self, abort: Abort) -> ! {
         let status = abort_status(abort.code);
         flush_c_stdout();
-        if !self.exchange.abort_with_report(abort) {
+        if !self.exchange.weft().is_some_and(|launcher| launcher.abort_with_report(abort)) {
             let (rank, host) = (self.rank(), host::host_name());
             let report = format!("weft: rank {rank} on {host} aborted: {}\n", abort.message);
             let _ = io::stderr().write_all(report.as_bytes());

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Error;
 use super::options::JobOptions;
-use super::topology::{CpuList, Unit};
+use weft_rte::{CpuList, Unit};
 
 /// The value of `--map-by`.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]

@@ -84,6 +84,8 @@ fn choose(job: &JobOptions, placement: &Placement) -> Result<(Launcher, PathBuf)
 fn check_options(job: &JobOptions, launcher: Launcher) -> Result<(), Error> {
     let refused = [
         ("--keep-going", job.keep_going),
+        ("--stats", job.stats),
+        ("--warn-after", job.warn_after.is_some()),
         ("--merge-stderr-to-stdout", job.merge_stderr_to_stdout && launcher != Launcher::Prterun),
         ("--stdin", job.stdin.0.is_some_and(|rank| rank > 0) && launcher == Launcher::Hydra),
     ];

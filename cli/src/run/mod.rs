@@ -9,7 +9,6 @@ mod local;
 mod options;
 mod placement;
 mod plan;
-mod topology;
 
 use std::ffi::OsString;
 use std::io;

@@ -8,7 +8,7 @@ use clap::{Args, Parser, ValueEnum, ValueHint, value_parser};
 
 use super::binding::{BindTo, Mapping};
 use super::hosts::Host;
-use super::topology::CpuList;
+use weft_rte::CpuList;
 
 const EXAMPLES: &str = "\
 Long options also work with one dash, as in -np 4.
@@ -117,6 +117,16 @@ pub struct JobOptions {
     /// Let the other ranks go on when one dies. The status is still the first failure's
     #[arg(long, aliases = ["enable-recovery", "disable-auto-cleanup"])]
     pub keep_going: bool,
+
+    /// Report a deadlock but leave the ranks waiting, for a debugger. Ctrl-\ gives a report at any time
+    #[arg(long)]
+    pub keep_deadlocked: bool,
+    /// Warn when all ranks have waited this long, though other threads could still act [default: 60]
+    #[arg(long, value_name = "SECONDS")]
+    pub warn_after: Option<u32>,
+    /// End with a table of the traffic between each pair of ranks. Short sends get slower
+    #[arg(long)]
+    pub stats: bool,
 
     /// Hand the job to this launcher, even on one host
     #[arg(long, value_name = "LAUNCHER")]

@@ -7,7 +7,7 @@ use super::Error;
 use super::binding::Binding;
 use super::hosts::{self, Host};
 use super::options::{JobOptions, ProgramOptions};
-use super::topology::Unit;
+use weft_rte::Unit;
 
 /// Variables in which PBS and LSF name the host file of an allocation.
 const ALLOCATION_FILES: [&str; 2] = ["PBS_NODEFILE", "LSB_DJOB_HOSTFILE"];

@@ -15,7 +15,7 @@ use super::Error;
 use super::binding::{Binding, Seating};
 use super::options::{JobOptions, ProgramOptions, pairs};
 use super::placement::Placement;
-use super::topology::CpuList;
+use weft_rte::CpuList;
 
 type Variables = Vec<(OsString, OsString)>;
 

@@ -1,6 +1,7 @@
 //! The engine: the protocols joined to the transports. None of its methods blocks.
 
 mod events;
+mod inspect;
 mod operations;
 mod pump;
 mod rdma;
@@ -67,6 +68,8 @@ pub struct Engine {
     events: u32,
     hook_users: usize,
     warn: Box<dyn FnMut(&str) + Send>,
+    /// The latest probe that found nothing, and its turn.
+    missed_probe: Option<(u32, Pattern)>,
 }
 
 impl Engine {
@@ -86,6 +89,7 @@ impl Engine {
             events: 0,
             hook_users: 0,
             warn: Box::new(|warning| _ = writeln!(std::io::stderr(), "weft: warning: {warning}")),
+            missed_probe: None,
         }
     }
 

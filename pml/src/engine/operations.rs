@@ -136,12 +136,18 @@ impl Engine {
     /// The message that a receive would match now. If none ever can, the outcome is `PeerLost`.
     #[inline]
     pub fn probe(&mut self, pattern: Pattern) -> Option<Status> {
-        self.protocol.probe(pattern).map(|(_, status)| status)
+        self.protocol.probe(pattern).map(|(_, status)| status).or_else(|| self.miss(pattern))
     }
 
     /// Probes, and sets the message aside for [`irecv_claimed`](Self::irecv_claimed).
     pub fn claim(&mut self, pattern: Pattern) -> Option<(Message, Status)> {
-        self.protocol.claim(pattern)
+        self.protocol.claim(pattern).or_else(|| self.miss(pattern))
+    }
+
+    #[inline]
+    fn miss<T>(&mut self, pattern: Pattern) -> Option<T> {
+        self.missed_probe = Some((self.turn, pattern));
+        None
     }
 
     /// Starts to receive a message that was set aside.

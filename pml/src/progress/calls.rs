@@ -122,7 +122,7 @@ impl Pml {
         let is_first = patience.begin_turn(guard.events());
         if patience.is_exhausted() {
             *patience = Patience::default();
-            guard = self.sleep(guard);
+            guard = self.sleep(guard, awaited);
             guard.sweep(None);
             return guard;
         }

@@ -17,6 +17,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+/// The helper thread's name.
+pub const HELPER_THREAD: &str = "weft-helper";
+
 const TICK: Duration = Duration::from_micros(700);
 /// How long the helper polls a transfer that has gone quiet before it sleeps.
 const LINGER: Duration = Duration::from_micros(50);
@@ -86,7 +89,7 @@ pub fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
 impl Pml {
     pub(super) fn start_helper(self: &Arc<Self>) -> io::Result<()> {
         let (pml, builder) =
-            (Arc::clone(self), std::thread::Builder::new().name("weft-helper".into()));
+            (Arc::clone(self), std::thread::Builder::new().name(HELPER_THREAD.into()));
         let thread = with_signals_blocked(|| builder.spawn(move || pml.help()))?;
         *self.helper.thread.lock().unwrap_or_else(PoisonError::into_inner) = Some(thread);
         Ok(())

@@ -1,14 +1,15 @@
 //! Sharing the engine among threads, and keeping it moving.
 
 mod calls;
+mod doze;
 mod helper;
 mod lock;
 mod patience;
 mod sleep;
 
-pub use helper::with_signals_blocked;
+pub use helper::{HELPER_THREAD, with_signals_blocked};
 
-use crate::{Engine, ProgressMode, Setup};
+use crate::{Engine, Observer, ProgressMode, Setup};
 use helper::Helper;
 use lock::{BiasedLock, Held};
 use patience::Crowding;
@@ -34,6 +35,7 @@ pub type Hook = Box<dyn Fn(Caller) + Send + Sync>;
 pub struct Pml {
     shared: BiasedLock<Shared>,
     hook: OnceLock<Hook>,
+    observer: OnceLock<Arc<dyn Observer>>,
     crowding: Crowding,
     alarms: Alarms,
     helper: Helper,
@@ -74,6 +76,7 @@ impl Pml {
         Ok(Arc::new(Self {
             shared: BiasedLock::new(shared),
             hook: OnceLock::new(),
+            observer: OnceLock::new(),
             crowding,
             alarms,
             helper: Helper::new()?,

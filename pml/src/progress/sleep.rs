@@ -2,7 +2,7 @@
 //! for it or for any thread that makes something happen.
 
 use super::{Guard, Pml, Shared};
-use crate::ProgressMode;
+use crate::{Doze, ProgressMode, Request};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd};
 use rustix::thread::futex;
 use rustix::time::{ClockId, clock_gettime};
@@ -27,9 +27,9 @@ pub(super) struct Alarms {
     pub traffic: Vec<OwnedFd>,
     pub rare: Vec<OwnedFd>,
     /// Wakes the watcher.
-    nudge: OwnedFd,
+    pub nudge: OwnedFd,
     /// The other sleepers wait for this to change.
-    generation: AtomicU32,
+    pub generation: AtomicU32,
     last_due: AtomicI64,
 }
 
@@ -83,7 +83,7 @@ impl Alarms {
 impl Pml {
     /// Sleeps until something happens. The caller has seen nothing happen since its last check.
     #[cold]
-    pub(super) fn sleep<'a>(&'a self, mut guard: Guard<'a>) -> Guard<'a> {
+    pub(super) fn sleep<'a>(&'a self, mut guard: Guard<'a>, awaited: Request) -> Guard<'a> {
         self.wake_sleepers(&mut guard.held);
         let watches = !guard.held.sleepers.has_watcher;
         if watches && !guard.arm() {
@@ -92,19 +92,17 @@ impl Pml {
         let Shared { engine, sleepers, .. } = &mut *guard.held;
         *sleepers = Sleepers { any_unwoken: true, has_watcher: true, events: engine.events() };
         let generation = self.alarms.generation.load(Relaxed);
+        let doze =
+            Doze { awaited: engine.awaited(awaited), events: engine.events(), is_watcher: watches };
         guard.step_out();
         if !watches {
-            while self.alarms.generation.load(Relaxed) == generation {
-                let _ =
-                    futex::wait(&self.alarms.generation, futex::Flags::PRIVATE, generation, None);
-            }
+            self.sleep_behind_watcher(generation, doze);
             return self.lock();
         }
-        let Alarms { traffic, rare, nudge, .. } = &self.alarms;
-        poll(traffic.iter().chain(rare).chain([nudge]), None);
+        self.sleep_as_watcher(doze);
         let mut guard = self.lock();
         guard.held.sleepers.has_watcher = false;
-        clear(nudge);
+        clear(&self.alarms.nudge);
         // This is an event, so the other sleepers wake, and one of them can take over.
         guard.attend();
         guard

@@ -18,6 +18,7 @@ mod outbound;
 mod peer;
 mod ranges;
 mod receiving;
+mod scrutiny;
 mod sequence;
 
 pub(crate) use action::{Action, Chore, ModuleId, Registration, Via};
@@ -37,6 +38,7 @@ use credit::Budget;
 use inbound::Inbound;
 use outbound::Outbound;
 use peer::Peers;
+use scrutiny::Scrutiny;
 use weft_btl::Rank;
 
 pub(crate) struct Protocol {
@@ -47,6 +49,7 @@ pub(crate) struct Protocol {
     /// The puts and gets that transports are working on. Their keys are the tokens.
     pub operations: Slots<Operation>,
     pub posted: Posted<Request>,
+    pub scrutiny: Scrutiny,
     unexpected: Unexpected<Arrival>,
     spares: Spares,
     budget: Budget,
@@ -71,6 +74,7 @@ impl Protocol {
             inbound: Slots::default(),
             operations: Slots::default(),
             posted: Posted::default(),
+            scrutiny: Scrutiny::default(),
             unexpected: Unexpected::default(),
             spares: Spares::default(),
             budget,

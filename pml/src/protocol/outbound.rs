@@ -4,17 +4,18 @@ use super::{Action, Chore, Protocol, Registration, Via, cost_of};
 use crate::request::State;
 use crate::slots::Id;
 use crate::wire::{Ask, Packet, Terms, Violation};
-use crate::{Envelope, Outcome, Request, SendMode, Status};
+use crate::{Delivery, Envelope, Outcome, Request, SendMode, Status};
 use weft_btl::Rank;
 use weft_datatype::Buffer;
 
 pub(crate) struct Outbound {
-    request: Request,
+    pub request: Request,
     pub peer: Rank,
     pub envelope: Envelope,
     pub buffer: Buffer,
     pub mode: SendMode,
     pub phase: Phase,
+    pub delivery: Delivery,
     /// Set while the receiver may get the whole message.
     pub registration: Option<Registration>,
     /// Ranges that were asked for and have not left yet.
@@ -69,8 +70,10 @@ impl Protocol {
             peer: rank,
             envelope,
             buffer,
-            mode,
+            mode: self.scrutiny.mode_for(envelope, mode),
             phase: Phase::Queued,
+            // A payload that is neither pushed nor asked for has been fetched.
+            delivery: Delivery::Get,
             registration: None,
             parts_in_hand: 0,
             answered: false,
@@ -88,7 +91,7 @@ impl Protocol {
         let peer = self.peers.get(outbound.peer);
         if let Terms::Pushed { synchronous } = terms {
             peer.credit -= cost_of(outbound.buffer.len());
-            outbound.answered = !synchronous;
+            (outbound.answered, outbound.delivery) = (!synchronous, Delivery::Eager);
             return self.on_pushed(send, carried);
         }
         peer.envelopes.pop_front();
@@ -155,6 +158,7 @@ impl Protocol {
             return Err(Violation::OutOfRange);
         }
         outbound.phase = Phase::Committed;
+        outbound.delivery = if target.is_some() { Delivery::Put } else { Delivery::Fragments };
         outbound.parts_in_hand += 1;
         outbound.answered |= ask.last;
         self.peers.wake(rank).bulk.push_back(match target {
@@ -269,6 +273,9 @@ impl Protocol {
     pub(super) fn finish_outbound(&mut self, send: Id, outcome: Outcome) {
         let Some(outbound) = self.outbound.remove(send) else { return };
         self.sends_in_flight -= 1;
+        if outcome == Outcome::Done {
+            self.tally(&outbound);
+        }
         if let Some(registration) = outbound.registration {
             self.peers.chore(Chore::Deregister(registration));
         }

@@ -31,6 +31,7 @@ pub(crate) struct Peer {
     /// Shorter messages may go straight to `express_module`. Zero while they may not.
     pub express_limit: usize,
     pub express_module: ModuleId,
+    allows_express: bool,
     /// What we may still send unasked.
     pub credit: u64,
     pub grant: Grant,
@@ -90,7 +91,7 @@ impl Peer {
     /// Opens or closes the express path, after a change to the rails.
     pub fn review_express(&mut self) {
         (self.express_module, self.express_limit) = match self.rails.as_slice() {
-            [Rail { module, attributes, state: RailState::Up, .. }] => {
+            [Rail { module, attributes, state: RailState::Up, .. }] if self.allows_express => {
                 (*module, attributes.eager_limit.min(attributes.max_send_size) + 1)
             }
             _ => (0, 0),
@@ -113,6 +114,8 @@ impl Peer {
 pub(crate) struct Peers {
     by_rank: Vec<Option<Box<Peer>>>,
     first_grant: u64,
+    /// False if every send must go through the protocols, to be counted or changed.
+    pub allows_express: bool,
     /// The peers that may have work.
     pub listed: Vec<Rank>,
     pub chores: Vec<Chore>,
@@ -123,7 +126,14 @@ pub(crate) struct Peers {
 impl Peers {
     pub fn new(ranks: u32, first_grant: u64) -> Self {
         let by_rank = (0..ranks).map(|_| None).collect();
-        Self { by_rank, first_grant, listed: Vec::new(), chores: Vec::new(), unsettled: false }
+        Self {
+            by_rank,
+            first_grant,
+            allows_express: true,
+            listed: Vec::new(),
+            chores: Vec::new(),
+            unsettled: false,
+        }
     }
 
     /// A peer that has been used before.
@@ -151,6 +161,7 @@ impl Peers {
             rank,
             express_limit: 0,
             express_module: 0,
+            allows_express: self.allows_express,
             credit: self.first_grant,
             grant: Grant::new(self.first_grant),
             sequence: Sequence::default(),

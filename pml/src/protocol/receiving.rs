@@ -144,7 +144,7 @@ impl Protocol {
     }
 
     /// The peer's oldest starved offer that is still unmatched. Forgets the matched ones before it.
-    fn oldest_unpaid(&mut self, rank: Rank) -> Option<Id> {
+    pub(super) fn oldest_unpaid(&mut self, rank: Rank) -> Option<Id> {
         let unpaid = &mut self.peers.get(rank).unpaid_arrivals;
         while unpaid.pop_front_if(|message| self.unexpected.get(*message).is_none()).is_some() {}
         unpaid.front().copied()

@@ -1,10 +1,11 @@
 //! A rank's side of PMI-1.
 
 use std::net::TcpStream;
-use std::os::fd::{FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::{env, io};
 
 use super::link::Link;
+use super::report::{Flow, Orders, Stall};
 use super::wire::{MAX_LINE, Message};
 use crate::exchange::{Abort, Connection, Exchange, Identity, number};
 use crate::{Error, MAX_RANKS, Rank, Result};
@@ -12,7 +13,7 @@ use crate::{Error, MAX_RANKS, Rank, Result};
 /// Bytes in one value. Slurm advertises 1024 characters but drops a whole line longer than that.
 const MAX_PIECE: usize = 352;
 
-struct Client {
+pub struct Client {
     link: Link,
     rank: Rank,
     store: String,
@@ -71,7 +72,6 @@ fn adopt(inherited: RawFd) -> io::Result<OwnedFd> {
 
 /// The process that made the socket pair, unless it is outside our pid namespace.
 fn creator_of(socket: &OwnedFd) -> Option<u32> {
-    use std::os::fd::AsRawFd;
     let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
     let mut len = size_of_val(&peer) as libc::socklen_t;
     let (fd, out) = (socket.as_raw_fd(), (&raw mut peer).cast());
@@ -85,6 +85,7 @@ fn greet(link: Link, mut identity: Identity) -> Result<Connection> {
     let welcome = query("init pmi_version=1 pmi_subversion=1", "response_to_init")?;
     let keep_going = Message(&welcome).parse::<bool>("weft_keep_going");
     identity.keep_going = keep_going == Some(true);
+    identity.wants_traffic = Message(&welcome).parse("weft_traffic") == Some(true);
     let max_value = Message(&query("get_maxes", "maxes")?).parse::<usize>("vallen_max");
     identity.appnum = Message(&query("get_appnum", "appnum")?).parse("appnum").unwrap_or(0);
     identity.universe_size = Message(&query("get_universe_size", "universe_size")?).parse("size");
@@ -113,6 +114,27 @@ fn bad_reply(command: &str, problem: &str) -> Error {
 }
 
 impl Client {
+    /// Has the launcher end the job and show the message. False if it is gone.
+    pub fn abort_with_report(&self, Abort { code, message, lost_peer }: Abort) -> bool {
+        let reason = hex::encode(&message[..message.floor_char_boundary(MAX_LINE / 4)]);
+        let lost = lost_peer.map(|peer| format!(" weft_lost={peer}")).unwrap_or_default();
+        // Waiting for the reply lets the launcher hear of the abort before anyone sees us die.
+        let request = format!("cmd=abort exitcode={code} weft_reason={reason}{lost}");
+        self.link.ask(&request).is_ok()
+    }
+
+    pub fn report_stall(&self, stall: &Stall) -> Option<Orders> {
+        Orders::decode(Message(&self.link.ask(&stall.encode()).ok()?))
+    }
+
+    pub fn report_awake(&self) {
+        let _ = self.link.tell("cmd=weft_awake");
+    }
+
+    pub fn report_flow(&self, flow: &Flow) {
+        let _ = self.link.ask(&flow.encode());
+    }
+
     fn place(&self, rank: Rank, key: &str, piece: usize) -> String {
         format!("kvsname={} key=weft-{key}-{rank}-{piece}", self.store)
     }
@@ -157,12 +179,8 @@ impl Exchange for Client {
         call(&self.link, "cmd=finalize", "finalize_ack").map(drop)
     }
 
-    fn abort_with_report(&self, Abort { code, message, lost_peer }: Abort) -> bool {
-        let reason = hex::encode(&message[..message.floor_char_boundary(MAX_LINE / 4)]);
-        let lost = lost_peer.map(|peer| format!(" weft_lost={peer}")).unwrap_or_default();
-        // Waiting for the reply lets the launcher hear of the abort before anyone sees us die.
-        let request = format!("cmd=abort exitcode={code} weft_reason={reason}{lost}");
-        self.is_weft && self.link.ask(&request).is_ok()
+    fn weft(&self) -> Option<&Self> {
+        self.is_weft.then_some(self)
     }
 
     fn abort(&self, status: u8) {

@@ -6,6 +6,8 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use super::failure::{Cause, Failure};
+use super::report::{Flow, Stall};
+use super::vigil::{Finding, Vigil};
 use super::wire::{MAX_LINE, Message};
 use crate::Rank;
 
@@ -21,6 +23,10 @@ pub enum Action {
     Reply(Rank, String),
     /// Tell the user. The first failure gives the job its exit status.
     Report(Failure),
+    /// Every rank waits, and none ever will go on. Tell the user this, and end the job as failed.
+    Deadlock(String),
+    /// Tell the user this. The job goes on.
+    Warn(String),
     /// End every rank. Nothing is reported after this.
     EndJob,
     /// Call [`Server::on_timer`] after this long.
@@ -58,6 +64,11 @@ pub struct Server {
     /// An abort over a lost peer, held back in the hope of learning how that peer died.
     symptom: Option<Failure>,
     ended: bool,
+    vigil: Vigil,
+    /// Each is told once.
+    findings: Vec<Finding>,
+    /// What the ranks have sent, if that was asked for.
+    flows: Option<Vec<Flow>>,
     actions: VecDeque<Action>,
 }
 
@@ -74,6 +85,7 @@ impl Server {
         let mapping = format!("(vector,(0,1,{}))", members.len());
         Self {
             awaited: members.len(),
+            vigil: Vigil::new(members.len()),
             members,
             universe_size,
             keep_going,
@@ -83,8 +95,29 @@ impl Server {
             departed: Vec::new(),
             symptom: None,
             ended: false,
+            findings: Vec::new(),
+            flows: None,
             actions: VecDeque::new(),
         }
+    }
+
+    /// Has the ranks count their traffic, for [`flows`](Self::flows).
+    pub fn collect_flows(&mut self) {
+        self.flows.get_or_insert_default();
+    }
+
+    pub fn flows(&self) -> Option<&[Flow]> {
+        self.flows.as_deref()
+    }
+
+    /// Sets how long all ranks must have waited before a job with free threads is suspected.
+    pub fn set_patience(&mut self, seconds: u32) {
+        self.vigil.patience = seconds;
+    }
+
+    /// What each rank is waiting for, in indented lines.
+    pub fn describe_ranks(&self) -> String {
+        self.vigil.describe()
     }
 
     pub fn next_action(&mut self) -> Option<Action> {
@@ -108,6 +141,7 @@ impl Server {
         if mem::replace(&mut member.exited, true) {
             return;
         }
+        self.vigil.on_exit(rank, member.finalized);
         if !mem::take(&mut member.in_fence) {
             self.awaited -= 1;
         }
@@ -134,7 +168,10 @@ impl Server {
             "init" if request.get("pmi_version") == Some("1") => {
                 member.finalized = false;
                 let version = "pmi_version=1 pmi_subversion=1";
-                format!("response_to_init rc=0 {version} weft_keep_going={}", self.keep_going)
+                let (keep_going, traffic) = (self.keep_going, self.flows.is_some());
+                format!(
+                    "response_to_init rc=0 {version} weft_keep_going={keep_going} weft_traffic={traffic}"
+                )
             }
             "init" => "response_to_init rc=-1 pmi_version=1 pmi_subversion=1".to_owned(),
             "get_maxes" => {
@@ -158,6 +195,16 @@ impl Server {
                 self.abort(rank, request);
                 return Ok(());
             }
+            "weft_stall" => self.stall(rank, Stall::decode(request).ok_or("a damaged report")?),
+            "weft_awake" => {
+                self.vigil.on_wake(rank);
+                return Ok(());
+            }
+            "weft_flow" => {
+                let flow = Flow::decode(rank, request).ok_or("a damaged report")?;
+                self.flows.as_mut().ok_or("a report that was not asked for")?.push(flow);
+                "weft_flow_ack rc=0".to_owned()
+            }
             other => return Err(format!("unknown command {:.40}", format!("{other:?}"))),
         };
         self.reply(rank, &reply);
@@ -174,6 +221,19 @@ impl Server {
             self.store.insert(key.to_owned(), value.to_owned());
         }
         accepted
+    }
+
+    fn stall(&mut self, rank: Rank, mut stall: Stall) -> String {
+        // Its request for the barrier, or our answer, is on its way.
+        stall.is_moving |= stall.is_at_barrier && !self.members[rank as usize].in_fence;
+        let (orders, finding) = self.vigil.on_stall(rank, stall);
+        if let Some(finding) = finding.filter(|it| !self.ended && !self.findings.contains(it)) {
+            let report = format!("{}\n{}", finding.headline(), self.vigil.describe());
+            let action = if finding == Finding::Deadlock { Action::Deadlock } else { Action::Warn };
+            self.actions.push_back(action(report));
+            self.findings.push(finding);
+        }
+        orders.encode()
     }
 
     fn enter_fence(&mut self, rank: Rank) -> Result<(), String> {
@@ -248,6 +308,7 @@ impl Server {
         for rank in 0..self.members.len() {
             if mem::take(&mut self.members[rank].in_fence) {
                 self.awaited += 1;
+                self.vigil.on_wake(rank as Rank);
                 self.reply(rank as Rank, "barrier_out rc=0");
             }
         }

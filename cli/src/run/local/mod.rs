@@ -10,6 +10,7 @@ mod front;
 mod lines;
 mod output;
 mod spawn;
+mod stats;
 mod supervisor;
 
 use std::process::ExitCode;

@@ -10,11 +10,11 @@ use rustix::process::{Pid, Signal, WaitOptions, kill_process_group};
 use weft_rte::Rank;
 use weft_rte::pmi::{Action, Failure, Server};
 
-use super::descendants;
 use super::events::{Event, Events, Replies, Timer};
 use super::front::Lifeline;
 use super::output::{Notes, Output, Stream, write_all};
 use super::spawn::Spawner;
+use super::{descendants, stats};
 use crate::run::Error;
 use crate::run::options::JobOptions;
 
@@ -58,12 +58,6 @@ enum Phase {
     Abandoned,
 }
 
-/// The job's status, and what to say after the ranks' last words.
-struct Verdict {
-    status: u8,
-    message: Option<String>,
-}
-
 struct Supervisor<'a> {
     job: &'a JobOptions,
     server: Server,
@@ -73,7 +67,10 @@ struct Supervisor<'a> {
     living: HashMap<Pid, Rank>,
     has_children: bool,
     phase: Phase,
-    verdict: Option<Verdict>,
+    /// That of the first failure.
+    status: Option<u8>,
+    /// What to say once the ranks have said all.
+    last_words: Vec<String>,
     /// Set when all output is written: whether that left standard error in mid-line.
     output_end: Option<bool>,
 }
@@ -89,17 +86,25 @@ impl<'a> Supervisor<'a> {
             output.forward(rank, Stream::Stdout, started.stdout)?;
             output.forward(rank, Stream::Stderr, started.stderr)?;
         }
-        let cpus = weft_rte::allowed_cpus().len() as u32;
+        let universe_size = spawner.size().max(weft_rte::CpuList::allowed().iter().len() as u32);
+        let mut server = Server::new(spawner.appnums(), universe_size, job.keep_going);
+        if let Some(seconds) = job.warn_after {
+            server.set_patience(seconds);
+        }
+        if job.stats {
+            server.collect_flows();
+        }
         Ok(Self {
             job,
-            server: Server::new(spawner.appnums(), cpus.max(spawner.size()), job.keep_going),
+            server,
             events,
             notes: output.notes(),
             replies,
             living,
             has_children: true,
             phase: Phase::Running,
-            verdict: None,
+            status: None,
+            last_words: Vec::new(),
             output_end: None,
         })
     }
@@ -134,6 +139,10 @@ impl<'a> Supervisor<'a> {
             match action {
                 Action::Reply(rank, line) => self.replies[rank as usize].send(&line),
                 Action::Report(failure) => self.report(failure),
+                Action::Deadlock(report) if !self.job.keep_deadlocked => {
+                    self.end(1, Some(report), Signal::TERM)
+                }
+                Action::Deadlock(report) | Action::Warn(report) => self.notes.print(&report),
                 Action::EndJob => self.end(1, None, Signal::TERM),
                 Action::SetTimer(delay) => self.events.after(delay, Timer::Server),
             }
@@ -143,6 +152,9 @@ impl<'a> Supervisor<'a> {
     fn on_signal(&mut self, signal: Signal) {
         match signal {
             Signal::CHILD => self.reap(),
+            Signal::QUIT => {
+                self.notes.print(&format!("the job goes on\n{}", self.server.describe_ranks()))
+            }
             Signal::TSTP => self.signal_ranks(Signal::STOP),
             Signal::CONT | Signal::USR1 | Signal::USR2 => self.signal_ranks(signal),
             _ => {
@@ -161,7 +173,10 @@ impl<'a> Supervisor<'a> {
             Timer::Server => self.server.on_timer(),
             Timer::TimeLimit if !self.living.is_empty() => {
                 let limit = self.job.timeout.unwrap_or_default();
-                let message = format!("the job was ended at its time limit of {limit:?}");
+                let message = format!(
+                    "the job was ended at its time limit of {limit:?}\n{}",
+                    self.server.describe_ranks()
+                );
                 self.end(TIMED_OUT, Some(message), Signal::TERM);
             }
             Timer::TimeLimit => {}
@@ -197,17 +212,20 @@ impl<'a> Supervisor<'a> {
         if self.phase != Phase::Running {
             return;
         }
-        let mut message = Some(format!("rank {rank} on {} {cause}", weft_rte::host_name()));
-        if let Some(message) = message.take_if(|_| self.job.keep_going) {
+        let message = format!("rank {rank} on {} {cause}", weft_rte::host_name());
+        if self.job.keep_going {
             self.notes.print(&message);
+        } else if self.status.is_none() {
+            self.last_words.push(message);
         }
-        self.verdict.get_or_insert(Verdict { status: cause.status(), message });
+        self.status.get_or_insert(cause.status());
     }
 
-    /// Asks the ranks to end. The status and the message count only if nothing has failed before.
+    /// Asks the ranks to end. The status counts only if nothing has failed before.
     fn end(&mut self, status: u8, message: Option<String>, signal: Signal) {
-        self.verdict.get_or_insert(Verdict { status, message });
+        self.status.get_or_insert(status);
         if self.phase == Phase::Running {
+            self.last_words.extend(message);
             self.phase = Phase::Ending;
             self.signal_ranks(signal);
             self.signal_ranks(Signal::CONT);
@@ -229,12 +247,13 @@ impl<'a> Supervisor<'a> {
     }
 
     fn conclude(self) -> ExitCode {
-        let Some(Verdict { status, message }) = self.verdict else { return ExitCode::SUCCESS };
-        if let (Some(message), Some(is_mid_line)) = (message, self.output_end) {
-            let start = if is_mid_line { "\n" } else { "" };
-            let _ = write_all(Stream::Stderr, format!("{start}weft: {message}\n").as_bytes());
+        if let Some(mut is_mid_line) = self.output_end {
+            for text in self.server.flows().map(stats::table).iter().chain(&self.last_words) {
+                let start = if std::mem::take(&mut is_mid_line) { "\n" } else { "" };
+                let _ = write_all(Stream::Stderr, format!("{start}weft: {text}\n").as_bytes());
+            }
         }
-        ExitCode::from(status)
+        ExitCode::from(self.status.unwrap_or(0))
     }
 }
 

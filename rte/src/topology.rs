@@ -1,9 +1,9 @@
-//! How this host's CPUs are grouped. It is read only when an option needs it.
+//! How this host's CPUs are grouped. It is read only when ranks are to be bound or counted by it.
 
 use std::str::FromStr;
 use std::{fmt, fs};
 
-use rustix::thread::CpuSet;
+use rustix::thread::{CpuSet, sched_getaffinity};
 use serde::{Deserialize, Serialize};
 
 /// A part of a host.
@@ -58,11 +58,16 @@ impl Unit {
 pub struct CpuList(Vec<usize>);
 
 impl CpuList {
+    /// The CPUs that this thread may run on. Empty if the kernel will not say.
     pub fn allowed() -> Self {
-        Self(weft_rte::allowed_cpus())
+        sched_getaffinity(None).map_or(Self(Vec::new()), |set| Self::of(&set))
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = usize> {
+    pub(crate) fn of(set: &CpuSet) -> Self {
+        Self((0..CpuSet::MAX_CPU).filter(|&cpu| set.is_set(cpu)).collect())
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = usize> + Clone {
         self.0.iter().copied()
     }
 
