@@ -141,3 +141,31 @@ proptest! {
         }
     }
 }
+
+/// Rank `rank` reports a stall, having heard of `round`. `change` overrides the usual words.
+fn stalls(rank: Rank, round: u32, change: &str) -> Step {
+    let usual = "serial=1 sent=0 received=0 moving=false threads=false short=false barrier=false";
+    says(rank, &format!("weft_stall {change} {usual} seconds=0 round={round} description=77"))
+}
+
+#[test]
+fn a_deadlock_needs_every_rank_to_confirm_that_nothing_moves() {
+    let verdicts = |change: &str, between: &[Step]| {
+        let round = |round| [stalls(0, round, ""), stalls(1, round, change), stalls(2, round, "")];
+        let steps = [&round(0), between, &round(1)].concat();
+        let told = play(false, &steps).into_iter().filter_map(|action| match action {
+            Action::Deadlock(_) => Some("deadlock"),
+            Action::Warn(_) => Some("warning"),
+            _ => None,
+        });
+        told.collect::<String>()
+    };
+    assert_eq!(verdicts("", &[]), "deadlock");
+    assert_eq!(verdicts("short=true", &[]), "warning");
+    for change in ["round=0", "sent=1", "moving=true", "threads=true", "barrier=true"] {
+        assert_eq!(verdicts(change, &[]), "", "{change}");
+    }
+    for between in [says(1, "weft_awake"), stalls(1, 1, "serial=2"), Exits(1, 0)] {
+        assert_eq!(verdicts("", std::slice::from_ref(&between)), "", "{between:?}");
+    }
+}

@@ -134,17 +134,6 @@ impl Engine {
         self.protocol.peers.known(rank).is_some_and(|peer| peer.lost)
     }
 
-    /// For each peer that has been used: its rank, the packets sent to it, and those taken from it.
-    pub fn packet_counts(&self) -> impl Iterator<Item = (Rank, u64, u64)> {
-        let peers = self.protocol.peers.all_known();
-        peers.map(|peer| (peer.rank, peer.sequence.counts().0, peer.sequence.counts().1))
-    }
-
-    /// Every receive that no message has matched.
-    pub fn posted_receives(&self) -> impl Iterator<Item = Pattern> {
-        self.protocol.requests.posted().map(|(_, pattern)| pattern)
-    }
-
     /// Every message that no receive has taken: its sender, its envelope and its length.
     pub fn unmatched_messages(&self) -> impl Iterator<Item = (Rank, Envelope, usize)> {
         self.protocol.unmatched()

@@ -6,6 +6,7 @@ mod install;
 mod options;
 mod status;
 mod streams;
+mod stuck;
 
 use weft_tests::{Job, bin, mpirun, shell};
 
