@@ -1,7 +1,7 @@
 //! A group of processes, or two facing each other, with a context of its own.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use weft_btl::Rank;
 
@@ -9,7 +9,7 @@ use crate::runtime::Runtime;
 use crate::topology::Topology;
 use crate::{Class, Comparison, Context, Error, Group, Lane, Result};
 
-/// It holds nothing outside itself, so dropping it frees it. Operations under way are unharmed.
+/// Dropping it frees it. Operations under way are unharmed.
 pub struct Communicator {
     runtime: &'static Runtime,
     /// Atomic only because a non-blocking duplicate learns its context after it is made.
@@ -22,6 +22,7 @@ pub struct Communicator {
     local: Option<Group>,
     /// How many collectives have begun. Each takes the count as its tag.
     collectives: AtomicU32,
+    is_named: AtomicBool,
     pub(crate) topology: Option<Arc<Topology>>,
 }
 
@@ -58,6 +59,7 @@ impl Communicator {
             peers,
             local,
             collectives: AtomicU32::new(0),
+            is_named: false.into(),
             topology: None,
         }
     }
@@ -154,8 +156,9 @@ impl Communicator {
         self.topology.as_deref().ok_or_else(|| Error::invalid(Class::Topology, reason))
     }
 
-    /// Sets the name that reports on a stuck job show. Set an empty one before dropping it.
+    /// Sets the name that reports on a stuck job show.
     pub fn set_name(&self, name: &str) {
+        self.is_named.store(!name.is_empty(), Relaxed);
         self.runtime.watch.name(Context::from_bits(self.context.load(Relaxed)), name);
     }
 
@@ -165,5 +168,13 @@ impl Communicator {
         }
         let groups = self.group().compare(other.group()).max(self.peers.compare(&other.peers));
         groups.max(Comparison::Congruent)
+    }
+}
+
+impl Drop for Communicator {
+    fn drop(&mut self) {
+        if *self.is_named.get_mut() {
+            self.set_name("");
+        }
     }
 }

@@ -1,12 +1,18 @@
 //! A process's membership of its job.
 
 use std::io::{self, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use crate::exchange::{self, Abort, Exchange, Identity};
 use crate::host::{self, HostId};
 use crate::layout::Layout;
 use crate::pmi::{Flow, Orders, Stall};
 use crate::{APPNUM_VARIABLE, Error, Rank, Result, abort_status};
+
+/// How long an aborting rank gives another launcher to act.
+const REACTION_TIME: Duration = Duration::from_secs(1);
 
 const HOST: &str = "host";
 const JOB: &str = "job";
@@ -158,14 +164,34 @@ impl Runtime {
         self.end_job(Abort { code: 1, message, lost_peer: Some(peer) })
     }
 
+    /// Other launchers take the first abort or death that they see for the cause, and drop output
+    /// that they have not read by then.
+    fn abort_under_other_launcher(&self, abort: Abort, status: u8) {
+        let (rank, host) = (self.rank(), host::host_name());
+        let report = format!("weft: rank {rank} on {host} aborted: {}\n", abort.message);
+        let _ = io::stderr().write_all(report.as_bytes());
+        if self.size() == 1 {
+            return;
+        }
+        let is_unread =
+            |file: BorrowedFd| rustix::io::ioctl_fionread(file).is_ok_and(|bytes| bytes > 0);
+        let start = Instant::now();
+        while start.elapsed() < REACTION_TIME
+            && (abort.lost_peer.is_some()
+                || is_unread(io::stdout().as_fd())
+                || is_unread(io::stderr().as_fd()))
+        {
+            thread::sleep(Duration::from_millis(1));
+        }
+        self.exchange.abort(status);
+        thread::sleep(REACTION_TIME);
+    }
+
     fn end_job(&self, abort: Abort) -> ! {
         let status = abort_status(abort.code);
         flush_c_stdout();
         if !self.exchange.weft().is_some_and(|launcher| launcher.abort_with_report(abort)) {
-            let (rank, host) = (self.rank(), host::host_name());
-            let report = format!("weft: rank {rank} on {host} aborted: {}\n", abort.message);
-            let _ = io::stderr().write_all(report.as_bytes());
-            self.exchange.abort(status);
+            self.abort_under_other_launcher(abort, status);
         }
         // SAFETY: `_exit` has no preconditions. Unlike `exit`, it runs no handler that could call
         // back into a library whose locks are held.

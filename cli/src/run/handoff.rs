@@ -188,7 +188,7 @@ fn try_become_rank() -> Result<Infallible, Error> {
         serde_json::from_slice(&hex::decode(pieces).unwrap_or_default()).map_err(|_| {
             Error::NotHandedOver(format!("{PLAN}0 is missing, or is from another version of Weft"))
         })?;
-    let position = own_position()
+    let position = own_position(&plan)
         .ok_or_else(|| Error::NotHandedOver("the launcher has not told it its rank".to_owned()))?;
     let mut command = plan.command(position, plan.binding.here()?.as_ref());
     for name in names {
@@ -199,14 +199,15 @@ fn try_become_rank() -> Result<Infallible, Error> {
 }
 
 /// Slurm's variables come last, because the other launchers may themselves run under Slurm.
-fn own_position() -> Option<Position> {
+fn own_position(plan: &Plan) -> Option<Position> {
     let first_of = |names: &[&str]| names.iter().find_map(|name| env::var(name).ok()?.parse().ok());
-    let slurm_local_size = || Some(env::var("SLURM_GTIDS").ok()?.split(',').count() as u32);
-    Some(Position {
-        rank: first_of(&["OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"])?,
-        size: first_of(&["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"])?,
-        local_rank: first_of(&["OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"])?,
-        local_size: first_of(&["OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"])
-            .or_else(slurm_local_size)?,
-    })
+    let rank = first_of(&["OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"])?;
+    let size = first_of(&["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"])?;
+    // Hydra takes a host that is listed twice for two, so a launcher's word is the last resort.
+    let (local_rank, local_size) = plan.local_position(rank).or_else(|| {
+        let slurm_size = || Some(env::var("SLURM_GTIDS").ok()?.split(',').count() as u32);
+        first_of(&["OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"])
+            .zip(first_of(&["OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"]).or_else(slurm_size))
+    })?;
+    Some(Position { rank, size, local_rank, local_size })
 }

@@ -2,6 +2,7 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
+use std::iter::repeat_n;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -26,6 +27,8 @@ pub struct Plan {
     pub binding: Binding,
     pub reader: Option<Rank>,
     report_bindings: bool,
+    /// As [`Placement::runs`].
+    runs: Vec<(String, u32)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -74,6 +77,7 @@ impl Plan {
             binding: Binding::new(job),
             reader: job.stdin.0,
             report_bindings: job.report_bindings,
+            runs: placement.runs.clone(),
         })
     }
 
@@ -85,6 +89,14 @@ impl Plan {
             end <= rank
         });
         before.count().min(self.programs.len() - 1)
+    }
+
+    /// The number of `rank` among those on its host and how many they are, if we placed them.
+    pub fn local_position(&self, rank: Rank) -> Option<(u32, u32)> {
+        let hosts = || self.runs.iter().flat_map(|(host, count)| repeat_n(host, *count as usize));
+        let own = hosts().nth(rank as usize)?;
+        let among_first = |ranks| hosts().take(ranks).filter(|&host| host == own).count() as u32;
+        Some((among_first(rank as usize), among_first(usize::MAX)))
     }
 
     /// The command that starts a rank. It reports the binding, if that was asked for.

@@ -51,6 +51,7 @@ pub fn mpi_comm_compare(
 pub fn mpi_comm_set_name(comm: Ref<MPI_Comm>, name: &CStr) -> Result<()> {
     let name = name.to_bytes();
     let kept = &name[..name.len().min(MPI_MAX_OBJECT_NAME as usize - 1)];
+    comm.set_name(&String::from_utf8_lossy(kept));
     *lock(&comm.name) = kept.trim_ascii_end().to_vec();
     Ok(())
 }

@@ -8,8 +8,8 @@ impl Engine {
         let peers = || self.protocol.peers.all_known().filter(|peer| !peer.lost);
         Standstill {
             events: self.events,
-            sent: peers().map(|peer| peer.sequence.sent).sum(),
-            received: peers().map(|peer| peer.sequence.received).sum(),
+            sent: peers().map(|peer| peer.sequence.counts().0).sum(),
+            received: peers().map(|peer| peer.sequence.counts().1).sum(),
             is_moving: self.protocol.is_moving(),
             is_short_of_budget: self.protocol.is_short_of_budget(),
         }

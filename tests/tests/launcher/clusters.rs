@@ -39,14 +39,16 @@ fn ranks_join_under_hydra() {
         let outcome = on_cluster("", &format!("mpiexec.hydra {options} -n 3 $place | sort"));
         assert_eq!(outcome.with_status(0).stdout, RING, "{options}");
     }
-    on_cluster("", "mpiexec.hydra -n 2 $mishap abort=7 receive").with_status(7);
+    on_cluster("", "mpiexec.hydra -n 2 $mishap abort=7 receive").with_status(7).saying("rank 1");
 }
 
 #[test]
 fn ranks_join_under_open_mpi() {
     let outcome = on_cluster("", &format!("{OPEN_MPI} -n 3 $place | sort")).with_status(0);
     assert_eq!((&*outcome.stdout, &*outcome.stderr), (RING, ""));
-    on_cluster("", &format!("{OPEN_MPI} -n 2 $mishap abort=7 receive")).with_status(7);
+    on_cluster("", &format!("{OPEN_MPI} -n 2 $mishap abort=7 receive"))
+        .with_status(7)
+        .saying("weft: rank 1");
 }
 
 /// Hands two jobs to a launcher, and gives what they must print.
