@@ -126,6 +126,8 @@ impl Engine {
         self.protocol.cancel(request);
         self.stir();
         self.answer();
+        // Programs expect the fate of a send to themselves to be known at once.
+        while self.protocol.destination(request) == Some(self.rank) && self.progress(Sweep::Full) {}
     }
 
     /// Frees a request once it is complete. Its operation goes on.

@@ -246,6 +246,12 @@ impl Protocol {
         }
     }
 
+    /// Whom a send that is under way is for.
+    pub fn destination(&mut self, request: Request) -> Option<Rank> {
+        let &mut State::Sending(send) = self.requests.state(request)? else { return None };
+        Some(self.outbound[send].peer)
+    }
+
     fn cancel_send(&mut self, send: Id) {
         let outbound = &mut self.outbound[send];
         outbound.cancel_wanted = true;
