@@ -140,7 +140,7 @@ fn handling_communicator(function: &Function) -> String {
         |parameter: &&Parameter| parameter.kind.base == "Comm" && parameter.kind.stars == 0;
     match function.parameters.iter().find(by_value) {
         Some(parameter) => parameter.name.into(),
-        None if frees => "comm.as_ref().copied().unwrap_or(MPI_COMM_SELF)".into(),
-        None => "MPI_COMM_SELF".into(),
+        None if frees => "comm.as_ref().copied().unwrap_or(MPI_COMM_NULL)".into(),
+        None => "MPI_COMM_NULL".into(),
     }
 }

@@ -81,7 +81,11 @@ from_arg!([N: Into<i64>] (Arg<*const c_void>, Arg<N>, Arg<MPI_Datatype>) => Buff
     let (start, elements, datatype) = data;
     let elements = elements.check(|elements| count(elements.into()))?;
     // SAFETY: The caller vouches for the memory.
-    unsafe { crate::datatype::buffer(start, elements, datatype) }
+    match unsafe { crate::datatype::buffer(start, elements, datatype) } {
+        // MPICH accepts this for an empty message, so programs do it.
+        Err(_) if elements == 0 && *datatype == MPI_DATATYPE_NULL => Ok(Buffer::EMPTY),
+        result => result,
+    }
 });
 from_arg!([N: Into<i64>] (Arg<*mut c_void>, Arg<N>, Arg<MPI_Datatype>) => Buffer, |data, name| {
     let start = Arg { value: data.0.cast_const(), name: data.0.name };
@@ -284,17 +288,6 @@ impl Numbers {
                 Self::Wide(array) => Ok(array.slice(len)?.to_vec()),
             }
         }
-    }
-
-    /// Reads numbers that must not be negative.
-    ///
-    /// # Safety
-    /// As for [`Self::read`].
-    pub unsafe fn counts(self, len: usize) -> Result<Vec<usize>> {
-        let (Self::Narrow(Array(Arg { name, .. })) | Self::Wide(Array(Arg { name, .. }))) = self;
-        // SAFETY: The caller's promise is the same.
-        let value = unsafe { self.read(len) }?;
-        Arg { value, name }.check(|numbers| numbers.into_iter().map(count).collect())
     }
 }
 

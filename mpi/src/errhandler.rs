@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use crate::error::Owner;
 use crate::prelude::*;
@@ -30,6 +30,10 @@ static HANDLERS: Mutex<BTreeMap<usize, Handler>> = Mutex::new(BTreeMap::new());
 /// no count on their communicator, yet may fail after it is freed.
 static RETIRED: Mutex<VecDeque<(MPI_Comm, u64, Handler)>> = Mutex::new(VecDeque::new());
 const RETIRED_LIMIT: usize = 4096;
+
+/// Since MPI 4, errors with no communicator go to `MPI_COMM_SELF`. Older programs expect them at
+/// `MPI_COMM_WORLD`, so they go there until the program gives `MPI_COMM_SELF` a handler.
+static SELF_HAS_HANDLER: AtomicBool = AtomicBool::new(false);
 
 impl Handler {
     pub const FATAL: Self = Self(MPI_ERRORS_ARE_FATAL);
@@ -83,11 +87,12 @@ impl Handler {
         Some((comm, Self::hold(handler.0).ok()?))
     }
 
-    /// The handler for an error of a call on `comm`. With no better one, it is `MPI_COMM_SELF`'s.
+    /// The handler for an error of a call on `comm`.
     fn responsible(comm: MPI_Comm, error: &Error) -> (MPI_Comm, Self) {
         let live = |comm| Some((comm, Self::of(comm).ok()?));
+        let general = if SELF_HAS_HANDLER.load(Relaxed) { MPI_COMM_SELF } else { MPI_COMM_WORLD };
         let found = error.owner().and_then(Self::of_owner).or_else(|| live(comm));
-        found.or_else(|| live(MPI_COMM_SELF)).unwrap_or((MPI_COMM_NULL, Self::FATAL))
+        found.or_else(|| live(general)).unwrap_or((MPI_COMM_NULL, Self::FATAL))
     }
 
     fn is_fatal(&self) -> bool {
@@ -120,7 +125,7 @@ impl Drop for Handler {
 
 /// Whether this error of a request would end the job.
 pub fn is_fatal(error: &Error) -> bool {
-    Handler::responsible(MPI_COMM_SELF, error).1.is_fatal()
+    Handler::responsible(MPI_COMM_NULL, error).1.is_fatal()
 }
 
 /// Reports that `call` failed, and gives the code for it to return.
@@ -150,6 +155,7 @@ pub fn mpi_comm_create_errhandler(
 
 pub fn mpi_comm_set_errhandler(comm: Ref<MPI_Comm>, errhandler: Arg<MPI_Errhandler>) -> Result<()> {
     errhandler.check(Handler::hold)?.install(comm.handle());
+    SELF_HAS_HANDLER.fetch_or(comm.handle() == MPI_COMM_SELF, Relaxed);
     Ok(())
 }
 

@@ -74,7 +74,14 @@ pub fn create_keyval<H: Handle>(
 }
 
 pub fn free_keyval<H: Handle>(keyval: Arg<Out<c_int>>) -> Result<()> {
-    keyval.check(|number| find_keyval::<H>(number.get()))?;
+    // Delete callbacks often free their keyval, and so do it once for each attribute.
+    let is_this = |attribute: &Attribute| attribute.keyval.number == keyval.get();
+    let in_use = || lock(&REGISTRY).attributes.values().flatten().any(is_this);
+    if let Err(error) = keyval.check(|number| find_keyval::<H>(number.get()))
+        && !in_use()
+    {
+        return Err(error);
+    }
     lock(&REGISTRY).keyvals.remove(&keyval.replace(MPI_KEYVAL_INVALID));
     Ok(())
 }
