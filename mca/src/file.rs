@@ -5,6 +5,7 @@ mod toml;
 
 pub use conf::line as conf_line;
 
+use crate::origin::abridged;
 use crate::{Error, Origin, Setting, Source};
 use std::collections::HashSet;
 use std::io::Read;
@@ -91,5 +92,5 @@ fn keep_last_of_each_name(settings: &mut Vec<Setting>) {
 
 /// The start of `text`, made safe to print.
 fn excerpt(text: &str) -> String {
-    format!("{:?}", text.chars().take(60).collect::<String>())
+    format!("{:?}", abridged(text))
 }

@@ -87,6 +87,15 @@ impl Setting {
 
 impl fmt::Display for Setting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} = {:?} from {}", self.name().escape_debug(), self.value, self.origin)
+        let (name, value) = (abridged(self.name()), abridged(&self.value));
+        write!(f, "{} = {value:?} from {}", name.escape_debug(), self.origin)
+    }
+}
+
+/// As much of `text` as belongs in a message.
+pub(crate) fn abridged(text: &str) -> String {
+    match text.char_indices().nth(200) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.to_owned(),
     }
 }

@@ -224,3 +224,19 @@ impl Crossing for &mut dyn Sink {
         unsafe { &mut *std::ptr::from_mut(plain) }
     }
 }
+
+#[cfg(all(test, target_pointer_width = "64"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_version_is_raised_when_a_size_changes() {
+        let tables = [size_of::<Entry>(), size_of::<BtlTable>(), size_of::<SinkTable>()];
+        let data = [size_of::<Job>(), size_of::<Opened>(), size_of::<Descriptor>()];
+        let bytes = [size_of::<Header>(), size_of::<Transfer>()];
+        assert_eq!(
+            (INTERFACE_VERSION, tables, data, bytes),
+            (1, [56, 120, 32], [60, 96, 8], [24, 80])
+        );
+    }
+}
