@@ -110,7 +110,8 @@ fn a_seed_replays_its_run() {
         let scenario = Scenario::random(seed);
         let mut job = Job::new(&scenario);
         job.run_and_check();
-        (job.cluster.network().operations, job.cluster.network().rng.get_seed())
+        let network = job.cluster.network();
+        (network.operations, network.rng.get_seed())
     };
     (0..20).for_each(|seed| assert_eq!(operations(seed), operations(seed)));
 }
