@@ -15,7 +15,7 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 DIST := weft-$(VERSION)-$(shell uname -m)
 ROOT = $(DESTDIR)$(PREFIX)
 
-HAS_VERBS := $(and $(wildcard btl-openib/Cargo.toml),$(shell pkg-config --exists libibverbs librdmacm 2>/dev/null && echo yes))
+HAS_VERBS := $(shell pkg-config --exists libibverbs librdmacm 2>/dev/null && echo yes)
 
 .PHONY: conformance build install stage test docs dist
 

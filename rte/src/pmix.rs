@@ -12,6 +12,7 @@ const SUCCESS: c_int = 0;
 const NOT_FOUND: c_int = -46;
 const WHOLE_JOB: Rank = u32::MAX - 1;
 const SCOPE_GLOBAL: u8 = 3;
+const PATIENCE_SECONDS: u32 = 60;
 
 const BOOL: u16 = 1;
 const INT: u16 = 6;
@@ -133,21 +134,21 @@ impl Api {
 }
 
 impl Info {
-    fn flag(name: &str) -> Self {
+    fn new(name: &str, kind: u16, data: Data) -> Self {
         let mut key = [0; 512];
         key[..name.len()].copy_from_slice(name.as_bytes());
-        Self { key, flags: 0, value: Value { kind: BOOL, data: Data { flag: true } } }
+        Self { key, flags: 0, value: Value { kind, data } }
     }
 }
 
 impl Client {
     fn fetch(&self, rank: Rank, key: &CStr) -> Result<Option<Found>> {
-        // All that we ask for came at start-up or with a fence, so never wait for a missing key.
-        let at_once = Info::flag("pmix.immediate");
+        // PMIx 5 may have to ask the other host even after a fence, and waits for a missing key.
+        let limit = Info::new("pmix.timeout", INT, Data { number: PATIENCE_SECONDS });
         let owner = Process { rank, ..self.me };
         let mut value = ptr::null_mut();
         // SAFETY: the key ends in NUL, and the list of options has the one entry that we claim.
-        let status = unsafe { (self.api.get)(&owner, key.as_ptr(), &at_once, 1, &mut value) };
+        let status = unsafe { (self.api.get)(&owner, key.as_ptr(), &limit, 1, &mut value) };
         if status == NOT_FOUND {
             return Ok(None);
         }
@@ -204,7 +205,7 @@ impl Exchange for Client {
     }
 
     fn fence(&self) -> Result<()> {
-        let collect = Info::flag("pmix.collect");
+        let collect = Info::new("pmix.collect", BOOL, Data { flag: true });
         // SAFETY: no list of processes means all of them, and there is the one option that we claim.
         self.api.check("PMIx_Fence", unsafe { (self.api.fence)(ptr::null(), 0, &collect, 1) })
     }

@@ -113,14 +113,26 @@ fn hydra(command: &mut Command, job: &JobOptions, placement: &Placement, own_pat
 }
 
 fn prterun(command: &mut Command, job: &JobOptions, placement: &Placement, own_path: &Path) {
-    command.args(["--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--stdin"]);
+    command.args([
+        "--allow-run-as-root",
+        "--map-by",
+        "slot:oversubscribe",
+        "--bind-to",
+        "none",
+        "--stdin",
+    ]);
     command.arg(job.stdin.0.map_or("none".to_owned(), |rank| rank.to_string()));
-    command.args((job.tag_output || job.prepend_rank).then_some("--tag-output"));
-    command.args(job.merge_stderr_to_stdout.then_some("--merge-stderr-to-stdout"));
+    let is_version_4 = Path::new(command.get_program()).ends_with("orterun");
+    for (is_wanted, old, new) in [
+        (job.tag_output || job.prepend_rank, "--tag-output", "--output=tag"),
+        (job.merge_stderr_to_stdout, "--merge-stderr-to-stdout", "--output=merge"),
+    ] {
+        command.args(is_wanted.then_some(if is_version_4 { old } else { new }));
+    }
     command.args(whole_seconds(job).into_iter().flat_map(|s| ["--timeout".into(), s.to_string()]));
     for (name, value) in job.parameters() {
         if LAUNCHER_PARAMETERS.iter().any(|prefix| name.starts_with(prefix)) {
-            command.args(["--mca", &name, &value]);
+            command.args([if is_version_4 { "--mca" } else { "--prtemca" }, &name, &value]);
         }
     }
     // It forwards only the variables that it is told to, and is told for each group of ranks.
@@ -201,8 +213,10 @@ fn try_become_rank() -> Result<Infallible, Error> {
 /// Slurm's variables come last, because the other launchers may themselves run under Slurm.
 fn own_position(plan: &Plan) -> Option<Position> {
     let first_of = |names: &[&str]| names.iter().find_map(|name| env::var(name).ok()?.parse().ok());
-    let rank = first_of(&["OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"])?;
-    let size = first_of(&["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"])?;
+    let rank = first_of(&["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"])?;
+    let size = plan
+        .size()
+        .or_else(|| first_of(&["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"]))?;
     // Hydra takes a host that is listed twice for two, so a launcher's word is the last resort.
     let (local_rank, local_size) = plan.local_position(rank).or_else(|| {
         let slurm_size = || Some(env::var("SLURM_GTIDS").ok()?.split(',').count() as u32);

@@ -1,13 +1,13 @@
 //! How many ranks each program gets, and on which hosts.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::env;
 
 use super::Error;
 use super::binding::Binding;
 use super::hosts::{self, Host};
 use super::options::{JobOptions, ProgramOptions};
-use weft_rte::Unit;
+use weft_rte::{MAX_RANKS, Unit};
 
 /// Variables in which PBS and LSF name the host file of an allocation.
 const ALLOCATION_FILES: [&str; 2] = ["PBS_NODEFILE", "LSB_DJOB_HOSTFILE"];
@@ -39,6 +39,9 @@ impl Placement {
             return Err(Error::CountMissing);
         }
         let mut lists = programs.iter().map(listed_hosts).collect::<Result<Vec<_>, _>>()?;
+        if placement.size().is_some_and(|size| size > MAX_RANKS) {
+            return Err(Error::TooManyRanks);
+        }
         if in_wide_slurm_allocation() && lists.iter().all(Vec::is_empty) {
             return Ok(placement);
         }
@@ -64,13 +67,9 @@ impl Placement {
             let turns = self.turns(&sharers[0]);
             let slots = turns.iter().fold(0u32, |sum, turn| sum.saturating_add(turn.1));
             let counts = &mut self.counts[first..first + sharers.len()];
-            let ranks = counts.iter_mut().map(|count| u64::from(*count.get_or_insert(slots))).sum();
-            if self.counts.iter().flatten().map(|&n| u64::from(n)).sum::<u64>()
-                > weft_rte::MAX_RANKS.into()
-            {
-                return Err(Error::TooManyRanks);
-            }
-            self.deal(&turns, u64::min(ranks, u32::MAX.into()) as u32);
+            let ranks =
+                counts.iter_mut().map(|count| *count.get_or_insert(slots.min(MAX_RANKS))).sum();
+            self.deal(&turns, ranks);
             first += sharers.len();
         }
         self.check_limits(lists)
@@ -95,22 +94,20 @@ impl Placement {
 
     /// Goes over the list as often as it takes: more ranks than slots is no mistake.
     fn deal(&mut self, turns: &[(&str, u32)], mut ranks: u32) {
-        let mut open = Vec::new();
+        let most_at_a_time = if self.round_robin { 1 } else { u32::MAX };
+        let mut open = VecDeque::<(&str, u32)>::new();
         while ranks > 0 {
-            if open.is_empty() {
-                open = turns.to_vec();
+            let Some((host, free)) = open.pop_front() else {
+                open.extend(turns);
+                continue;
+            };
+            let share = ranks.min(free).min(most_at_a_time);
+            ranks -= share;
+            open.extend((free > share).then_some((host, free - share)));
+            match self.runs.last_mut() {
+                Some((last, count)) if last == host => *count += share,
+                _ => self.runs.push((host.to_owned(), share)),
             }
-            for (host, free) in &mut open {
-                let share = if turns.len() == 1 { ranks } else { ranks.min(*free) };
-                let share = if self.round_robin && turns.len() > 1 { share.min(1) } else { share };
-                (*free, ranks) = (free.saturating_sub(share), ranks - share);
-                match self.runs.last_mut() {
-                    Some((last, count)) if last == host => *count += share,
-                    _ if share > 0 => self.runs.push((host.to_string(), share)),
-                    _ => {}
-                }
-            }
-            open.retain(|&(_, free)| free > 0);
         }
     }
 

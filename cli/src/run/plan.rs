@@ -23,19 +23,19 @@ type Variables = Vec<(OsString, OsString)>;
 /// All that a rank's host must know to start it.
 #[derive(Serialize, Deserialize)]
 pub struct Plan {
-    pub programs: Vec<Program>,
+    programs: Vec<Program>,
     pub binding: Binding,
-    pub reader: Option<Rank>,
+    reader: Option<Rank>,
     report_bindings: bool,
     /// As [`Placement::runs`].
     runs: Vec<(String, u32)>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Program {
+struct Program {
     /// `None` is all the ranks that there are.
-    pub ranks: Option<u32>,
-    pub words: Vec<OsString>,
+    ranks: Option<u32>,
+    words: Vec<OsString>,
     path: PathBuf,
     directory: Option<PathBuf>,
     variables: Variables,
@@ -79,6 +79,11 @@ impl Plan {
             report_bindings: job.report_bindings,
             runs: placement.runs.clone(),
         })
+    }
+
+    /// `None` if Slurm is to decide.
+    pub fn size(&self) -> Option<u32> {
+        self.programs.iter().map(|program| program.ranks).sum()
     }
 
     /// The number of the program that `rank` runs.

@@ -52,10 +52,10 @@ fn the_archive_works_anywhere_with_the_checkout_gone() {
         mkdir 'some where' && tar -xzf "$1" -C 'some where' --strip-components=1
         mount -t tmpfs none "$2"
         PATH=$PWD/some\ where/bin:$PATH
-        export PKG_CONFIG_PATH=$PWD/some\ where/lib/pkgconfig
+        ln -s 'some where' elsewhere && export PKG_CONFIG_PATH=$PWD/elsewhere/lib/pkgconfig
         mpicc place.c -o by-mpicc
         mpicxx -x c++ place.c -o by-mpicxx
-        eval "cc place.c -o by-pkg-config $(pkg-config --cflags --libs mpi-c)"
+        cc place.c -o by-pkg-config $(pkg-config --cflags --libs mpi-c)
         (cmake . && make) >&2
         mpiexec -n 1 ./by-mpicc : -n 1 ./by-mpicxx : -n 1 ./by-pkg-config : -n 1 ./by-cmake"#;
     let job = Job::new("unshare")

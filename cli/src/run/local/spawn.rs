@@ -41,7 +41,7 @@ pub struct Started {
 
 impl<'a> Spawner<'a> {
     pub fn new(job: &JobOptions, plan: &'a Plan) -> Result<Self, Error> {
-        let size = plan.programs.iter().filter_map(|program| program.ranks).sum();
+        let size = plan.size().expect("the ranks of a local job have been counted");
         let file_limit = getrlimit(Resource::Nofile);
         let needed = u64::from(size) * FILES_PER_RANK + SPARE_FILES;
         if let Some(limit) = file_limit.maximum.filter(|&limit| limit < needed) {
