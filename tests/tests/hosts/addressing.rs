@@ -3,7 +3,7 @@
 use crate::cluster::{Cluster, received};
 use crate::{FABRIC, MIB, TWO_FABRICS, traffic};
 use std::collections::BTreeSet;
-use weft_tests::Outcome;
+use weft_tests::{Outcome, compile};
 
 /// Exchanges 8 bytes and then `mib` MiB between all ranks, which must go without a word.
 fn exchange(cluster: Cluster, mib: u64) -> Outcome {
@@ -25,7 +25,7 @@ fn eight_ranks_on_four_misleading_hosts_use_the_right_transports() {
         .run(&traffic(), &["exchange", "0", "8", "70000", "1000000"])
         .with_status(0);
     for (from, to) in (0..8).flat_map(|from| (0..8).map(move |to| (from, to))) {
-        let expected = match from / 2 == to / 2 {
+        let expected = match from % 4 == to % 4 {
             true if from == to => "self",
             true => "sm",
             false => "tcp",
@@ -33,6 +33,14 @@ fn eight_ranks_on_four_misleading_hosts_use_the_right_transports() {
         assert_eq!(transports(&outcome, from, to), [expected].into(), "{from} to {to}: {outcome}");
     }
     assert!(received(&outcome, "fabric") > 12_000_000);
+}
+
+#[test]
+fn eight_ranks_on_four_misleading_hosts_pass_the_self_checking_programs() {
+    for program in ["requests", "cancel", "truncation", "datatypes"] {
+        let cluster = Cluster::new(4, 2, &format!("misleading; {FABRIC}"));
+        cluster.run(&compile(program), &[]).with_status(0);
+    }
 }
 
 #[test]

@@ -5,8 +5,7 @@ use weft_tests::{Job, Outcome, bin, workspace};
 
 /// A job to run on a cluster that lasts as long as it does.
 pub struct Cluster {
-    job: Job,
-    ranks_per_host: u32,
+    job: Job, hosts: u32,
 }
 
 impl Cluster {
@@ -19,15 +18,16 @@ impl Cluster {
             .arg(bin("mpirun"))
             .args(["-n", &(hosts * ranks_per_host).to_string()])
             .isolated();
-        Self { job, ranks_per_host }
+        Self { job, hosts }
     }
 
     pub fn mca(self, name: &str, value: &str) -> Self {
         Self { job: self.job.mca(name, value), ..self }
     }
 
+    /// Deals the ranks out to the hosts in turn, so that neighbours are apart.
     pub fn run(self, program: &Path, arguments: &[&str]) -> Outcome {
-        let host = format!("$((PMI_RANK / {} + 1))", self.ranks_per_host);
+        let host = format!("$((PMI_RANK % {} + 1))", self.hosts);
         let enter = format!(r#"exec nsenter --net=/run/netns/{host} "$@""#);
         self.job.args(["sh", "-c", &enter, "sh"]).arg(program).args(arguments).run()
     }
