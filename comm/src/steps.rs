@@ -117,14 +117,14 @@ impl Steps {
 
     #[inline]
     pub fn exchange(&self, out: Outgoing, incoming: Incoming) -> Settled<'_> {
-        if self.blocking {
+        // `sendrecv` gives up its receive if its send fails, which would strand a third rank.
+        if self.blocking && incoming.pattern.peer == Some(out.peer) {
             let Incoming { pattern, room, at_least } = incoming;
             self.note(self.pml.sendrecv(out.peer, out.envelope, out.data, pattern, room), at_least);
-        } else {
-            self.post_receive(incoming);
-            self.post_send(out);
+            return self.settle();
         }
-        self.settle()
+        self.post_receive(incoming);
+        self.send(out)
     }
 
     /// Takes in the transfers that have ended, and tells whether all have.

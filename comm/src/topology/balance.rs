@@ -19,7 +19,8 @@ pub fn balance_dimensions(nodes: u32, sides: &mut [u32]) -> Result<()> {
     Ok(())
 }
 
-/// Tries the falling lists of factors in lexical order, and keeps the first with the least spread.
+/// Tries the falling lists of factors in lexical order, and keeps one with the least spread.
+/// Between equal spreads, longer sides are the closer in proportion.
 struct Search {
     divisors: Vec<u32>,
     sides: usize,
@@ -51,7 +52,7 @@ impl Search {
         let shortest = f64::from(rest).powf(1.0 / f64::from(left.max(1))).round() as u32;
         for index in 1..self.divisors.partition_point(|&divisor| divisor <= longest) {
             let side = self.divisors[index];
-            if self.trial.first().unwrap_or(&side).saturating_sub(shortest) >= self.best_spread {
+            if self.trial.first().unwrap_or(&side).saturating_sub(shortest) > self.best_spread {
                 return;
             }
             if rest.is_multiple_of(side) && side.saturating_pow(left) >= rest {
@@ -67,7 +68,7 @@ impl Search {
             return;
         };
         let spread = longest - if padded_with_ones { 1 } else { shortest };
-        if spread < self.best_spread {
+        if (spread, self.best.first()) < (self.best_spread, Some(longest)) {
             (self.best, self.best_spread) = (self.trial.clone(), spread);
         }
     }
@@ -95,6 +96,7 @@ mod tests {
     #[test]
     fn given_sides_stay_and_must_fit() {
         assert_eq!(balanced(60, [0, 3, 0]), Ok([5, 3, 4]));
+        assert_eq!(balanced(5040, [2, 0]), Ok([2, 2520]));
         assert_eq!(balanced(1, []), Ok([]));
         assert!(balanced(7, [0, 3, 0]).is_err() && balanced(8, [2, 2]).is_err());
     }

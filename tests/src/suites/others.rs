@@ -11,7 +11,10 @@ pub fn mpi4py(part: &str) -> Vec<Run> {
             "p2p_buf p2p_obj p2p_buf_matched p2p_obj_matched p2p_buf_part request status grequest"
         }
         "objects" => "comm datatype pack attributes environ errhandler errorcode group info op",
-        "collectives" => "cco_buf cco_vec cco_obj cco_nb_buf cco_nb_vec",
+        "collectives" => {
+            "cco_buf cco_vec cco_obj cco_nb_buf cco_nb_vec cco_buf_inter cco_vec_inter \
+             cco_obj_inter cco_ngh_buf cco_ngh_obj comm_inter comm_topo"
+        }
         _ => panic!("mpi4py's parts are p2p, objects and collectives"),
     };
     let root = built("mpi4py", "4.1.2");
