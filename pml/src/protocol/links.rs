@@ -68,15 +68,27 @@ impl Protocol {
     }
 
     /// The peer has closed a rail. It is alive, so this is the moment to warn of the failover.
-    pub(super) fn on_rail_down(&mut self, rank: Rank, far_name: u8, our_name: Option<u8>) {
+    pub(super) fn on_rail_down(
+        &mut self,
+        rank: Rank,
+        heard_on: ModuleId,
+        far_name: u8,
+        our_name: Option<u8>,
+    ) {
+        const REASON: &str = "the peer closed this rail";
         let peer = self.peers.get(rank);
         let is_it = |rail: &&Rail| Some(rail.module) == our_name || rail.far_name == Some(far_name);
-        let Some(&Rail { module, state, .. }) = peer.rails.iter().find(is_it) else { return };
-        if state != RailState::Down {
-            self.peers.chore(Chore::Disconnect(module, rank));
-            self.on_rail_lost(rank, module, "the peer closed this rail".into());
+        let known = peer.rails.iter().find(is_it).map(|rail| (rail.module, rail.state));
+        match known {
+            Some((_, RailState::Down)) => {}
+            Some((module, _)) => {
+                self.peers.chore(Chore::Disconnect(module, rank));
+                self.on_rail_lost(rank, module, REASON.into());
+            }
+            // Nothing has crossed it, so we cannot tell which it is until its transport says.
+            None => peer.note_failure(REASON.into()),
         }
-        self.peers.chore(Chore::Warn(module, rank));
+        self.peers.chore(Chore::Warn(known.map_or(heard_on, |(module, _)| module), rank));
     }
 
     /// Gives up on a peer, and fails every operation that needs it.

@@ -114,7 +114,7 @@ impl Protocol {
             Packet::Cancel { send } => self.on_cancel(rank, send),
             Packet::Cancelled { send } => self.on_cancelled(rank, send)?,
             Packet::Receipt { sequence } => self.peers.get(rank).sequence.on_receipt(sequence),
-            Packet::RailDown { ours, yours } => self.on_rail_down(rank, ours, yours),
+            Packet::RailDown { ours, yours } => self.on_rail_down(rank, module, ours, yours),
             Packet::Leaving => self.on_leaving(rank),
             Packet::Farewell => self.peers.get(rank).awaits_farewell = false,
         }

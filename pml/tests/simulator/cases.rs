@@ -49,20 +49,29 @@ fn deliver(cluster: &mut Cluster, letters: &[Letter]) {
     letters.iter().zip(receives).for_each(|(letter, receive)| letter.check(cluster, receive));
 }
 
-fn putting(seed: u64, drops_order_tags: bool) -> Scenario {
+/// Whether fifty messages arrive whole by `put`, whose data lands after its local completion.
+fn puts_arrive(seed: u64, drops_order_tags: bool) -> bool {
     let operations = Operations { put: true, get: false, prefers_put: true };
-    Scenario {
+    let scenario = Scenario {
         rails: vec![Attributes { operations, ..PLAIN_RAIL }],
         faults: Faults { drops_order_tags, ..Faults::default() },
+        delay: 100,
         ..Scenario::calm(seed, 2)
-    }
+    };
+    let run = || {
+        let (cluster, rng) = (&mut Cluster::new(&scenario), &mut Rng::with_seed(seed));
+        for _ in 0..50 {
+            let letter = Letter::send(cluster, contents(rng, 1000));
+            deliver(cluster, &[letter]);
+        }
+    };
+    catch_unwind(run).is_ok()
 }
 
 #[test]
 fn the_put_protocol_needs_the_order_tag_of_its_fin() {
-    let fails = |scenario: Scenario| catch_unwind(|| Job::new(&scenario).run_and_check()).is_err();
-    assert!(!(0..30).any(|seed| fails(putting(seed, false))));
-    assert!((0..30).filter(|&seed| fails(putting(seed, true))).count() > 15);
+    assert!((0..10).all(|seed| puts_arrive(seed, false)));
+    assert!((0..10).all(|seed| !puts_arrive(seed, true)));
 }
 
 #[test]
