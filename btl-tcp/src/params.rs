@@ -39,7 +39,7 @@ weft_mca::params! {
         connect_timeout: u32 = 20,
         /// Seconds of silence from a peer's host after which a link counts as lost. A rank that is
         /// only busy or stopped is never silent, since its kernel answers for it.
-        #[mca(level = 3, range = 2..=86_400)]
+        #[mca(level = 3, range = 2..=900)]
         peer_timeout: u32 = 30,
         /// Connections to each peer on each interface. Long messages are striped over them.
         #[mca(range = 1..=16)]

@@ -5,7 +5,7 @@
  *   once                     rank 0 sends one message to rank 1, which makes no connection itself
  *   starve soft|hard RANK... the same, after those ranks have used up that limit of descriptors
  *   run COMMAND              rank 0 runs the command while all ranks are up
- *   wait COMMAND             the same, and then all wait for a message that never comes
+ *   wait COMMAND             the same, and then it waits for rank 1, which is busy for ever
  *   stream COMMAND           rank 1 runs the command in the middle of a stream from rank 0
  *   chatter COMMAND          ranks 0 and 1 exchange messages for as long as the command runs */
 #include <mpi.h>
@@ -77,6 +77,14 @@ static void use_up_descriptors(int hard) {
     while (dup(2) >= 0) {}
 }
 
+static void starve(const char *limit, char **starved) {
+    for (; *starved; starved++)
+        if (atoi(*starved) == rank) use_up_descriptors(!strcmp(limit, "hard"));
+    /* No message may say when rank 1 is ready, since that would make the connection. */
+    if (rank == 1) require(!symlink(".", "ready"), "cannot make a link");
+    while (access("ready", F_OK)) usleep(1000);
+}
+
 static atomic_int has_run;
 static void *run(void *command) {
     require(!system(command), "the command failed");
@@ -87,6 +95,12 @@ static void *run(void *command) {
 static void run_while_all_are_up(char *command) {
     exchange(0, 8);
     if (rank == 0) run(command);
+}
+
+static void wait_in_vain(char *command) {
+    run_while_all_are_up(command);
+    if (rank == 0) receive(1, 1, 0, 8);
+    pause();
 }
 
 static void stream(char *command) {
@@ -124,15 +138,9 @@ int main(int argc, char **argv) {
         for (int i = 2; i < argc; i++) exchange(i, atol(argv[i]));
     else if (IS("storm")) storm();
     else if (IS("once")) once();
-    else if (IS("starve")) {
-        for (int i = 3; i < argc; i++)
-            if (atoi(argv[i]) == rank) use_up_descriptors(!strcmp(argv[2], "hard"));
-        /* No message may say when rank 1 is ready, since that would make the connection. */
-        if (rank == 1) require(!symlink(".", "ready"), "cannot make a link");
-        while (access("ready", F_OK)) usleep(1000);
-        once();
-    } else if (IS("run")) run_while_all_are_up(argv[2]), exchange(1, 8);
-    else if (IS("wait")) run_while_all_are_up(argv[2]), receive(rank ^ 1, 1, 0, 8);
+    else if (IS("starve")) starve(argv[2], argv + 3), once();
+    else if (IS("run")) run_while_all_are_up(argv[2]), exchange(1, 8);
+    else if (IS("wait")) wait_in_vain(argv[2]);
     else if (IS("stream")) stream(argv[2]);
     else if (IS("chatter")) chatter(argv[2]);
     else require(0, "unknown mode");

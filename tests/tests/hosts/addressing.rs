@@ -36,9 +36,9 @@ fn eight_ranks_on_four_misleading_hosts_use_the_right_transports() {
 }
 
 #[test]
-fn eight_ranks_on_four_misleading_hosts_pass_the_self_checking_programs() {
+fn the_point_to_point_programs_pass_over_two_rails() {
     for program in ["requests", "cancel", "truncation", "datatypes"] {
-        let cluster = Cluster::new(4, 2, &format!("misleading; {FABRIC}"));
+        let cluster = Cluster::new(2, 1, &format!("misleading; {TWO_FABRICS}"));
         cluster.run(&compile(program), &[]).with_status(0);
     }
 }
