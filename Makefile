@@ -15,7 +15,8 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 DIST := weft-$(VERSION)-$(shell uname -m)
 ROOT = $(DESTDIR)$(PREFIX)
 
-HAS_VERBS := $(shell pkg-config --exists libibverbs librdmacm 2>/dev/null && echo yes)
+HAS_CLANG := $(or $(LIBCLANG_PATH),$(shell /sbin/ldconfig -p | grep -E 'libclang(-[0-9]+)?\.so'))
+HAS_VERBS := $(and $(HAS_CLANG),$(shell pkg-config --exists libibverbs librdmacm 2>/dev/null && echo yes))
 
 .PHONY: conformance build install stage test docs dist
 

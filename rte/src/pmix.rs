@@ -198,8 +198,8 @@ impl Exchange for Client {
         let bytes = Bytes { start: value.as_ptr(), len: value.len() };
         let (key, value) = (qualified(key), Value { kind: BYTES, data: Data { bytes } });
         // SAFETY: the key ends in NUL, and the library copies the bytes before it returns.
-        self.api
-            .check("PMIx_Put", unsafe { (self.api.put)(SCOPE_GLOBAL, key.as_ptr(), &value) })?;
+        let status = unsafe { (self.api.put)(SCOPE_GLOBAL, key.as_ptr(), &value) };
+        self.api.check("PMIx_Put", status)?;
         // SAFETY: it takes no arguments, and `connect` has initialised the library.
         self.api.check("PMIx_Commit", unsafe { (self.api.commit)() })
     }

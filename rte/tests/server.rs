@@ -169,3 +169,10 @@ fn a_deadlock_needs_every_rank_to_confirm_that_nothing_moves() {
         assert_eq!(verdicts("", std::slice::from_ref(&between)), "", "{between:?}");
     }
 }
+
+#[test]
+fn an_abort_that_is_held_back_is_not_taken_for_a_deadlock() {
+    let rounds = (0..3).flat_map(|round| [stalls(1, round, ""), stalls(2, round, "")]);
+    let steps: Vec<_> = [loses(0, 1), Exits(0, 1)].into_iter().chain(rounds).collect();
+    assert!(!play(false, &steps).iter().any(|action| matches!(action, Action::Deadlock(_))));
+}

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use clap::error::ErrorKind;
+use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, Args, Command, CommandFactory, FromArgMatches};
 
 use super::options::{JobOptions, Options, ProgramOptions, seconds};
@@ -87,9 +87,11 @@ fn explain(word: &OsString) -> clap::Error {
     let spelling = if name.chars().count() == 1 { format!("-{name}") } else { format!("--{name}") };
     let mut grammar = Options::command().no_binary_name(true);
     let verdict = grammar.try_get_matches_from_mut([spelling]).err();
-    verdict.unwrap_or_else(|| {
-        grammar.error(ErrorKind::UnknownArgument, format!("bad option {word:?}"))
-    })
+    let unknown = || grammar.error(ErrorKind::UnknownArgument, format!("bad option {word:?}"));
+    let mut verdict = verdict.unwrap_or_else(unknown);
+    // Its tip would be to pass the option as the program's name.
+    verdict.remove(ContextKind::Suggested);
+    verdict
 }
 
 #[cfg(test)]

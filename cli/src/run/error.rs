@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot find the program {:?}; looked in {looked_in}", name)]
-    NoProgram { name: OsString, looked_in: &'static str },
+    #[error("cannot find the program {0:?}; give its path, or put its directory on PATH")]
+    NoProgram(OsString),
     #[error("{0:?} is not a file that you may execute; check its permissions")]
     NotExecutable(PathBuf),
     #[error("cannot start {name:?} as rank {rank}: {source}")]
@@ -58,7 +58,7 @@ impl Error {
     /// The launcher's exit status, which is a shell's where a program is at fault.
     pub fn status(&self) -> u8 {
         match self {
-            Self::NoProgram { .. } => 127,
+            Self::NoProgram(_) => 127,
             Self::NotExecutable(_) | Self::Spawn { .. } => 126,
             _ => 1,
         }

@@ -186,9 +186,7 @@ impl Program {
         let name = &options.command[0];
         let path = match find(name, &search_path, directory.as_deref()) {
             // What a full path names may exist on the other hosts alone.
-            Err(Error::NoProgram { .. }) if !is_local && Path::new(name).is_absolute() => {
-                name.into()
-            }
+            Err(Error::NoProgram(_)) if !is_local && Path::new(name).is_absolute() => name.into(),
             found => found?,
         };
         Ok(Self { ranks, words: options.command, path, directory, variables })
@@ -210,10 +208,7 @@ fn find(name: &OsStr, search_path: &OsStr, directory: Option<&Path>) -> Result<P
         places.map(|place| place.join(name)).filter(|path| path.exists()).collect();
     match existing.iter().find(|path| is_executable(path)) {
         Some(path) => Ok(std::path::absolute(path)?),
-        None if existing.is_empty() || name.is_empty() => {
-            let looked_in = if is_bare { "PATH and the working directory" } else { "that place" };
-            Err(Error::NoProgram { name: name.to_owned(), looked_in })
-        }
+        None if existing.is_empty() || name.is_empty() => Err(Error::NoProgram(name.to_owned())),
         None => Err(Error::NotExecutable(name.into())),
     }
 }

@@ -226,6 +226,8 @@ impl Server {
     fn stall(&mut self, rank: Rank, mut stall: Stall) -> String {
         // Its request for the barrier, or our answer, is on its way.
         stall.is_moving |= stall.is_at_barrier && !self.members[rank as usize].in_fence;
+        // The job is about to end, for a reason that says more than a deadlock would.
+        stall.is_moving |= self.symptom.is_some();
         let (orders, finding) = self.vigil.on_stall(rank, stall);
         if let Some(finding) = finding.filter(|it| !self.ended && !self.findings.contains(it)) {
             let report = format!("{}\n{}", finding.headline(), self.vigil.describe());
