@@ -3,7 +3,7 @@
 mod caller;
 mod words;
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
@@ -167,8 +167,8 @@ impl Observer for Watch {
             *quiet = Quiet { events: doze.events, ..Quiet::default() };
         }
         let thread = rustix::thread::gettid().as_raw_pid();
-        if !quiet.waits.contains_key(&thread) {
-            quiet.waits.insert(thread, Wait { call: caller::mpi_call(), awaited: doze.awaited });
+        if let Entry::Vacant(place) = quiet.waits.entry(thread) {
+            place.insert(Wait { call: caller::mpi_call(), awaited: doze.awaited });
             quiet.description = None;
         }
         if doze.is_watcher
