@@ -19,24 +19,26 @@ fn excuse(run: &Run) -> Option<&'static str> {
     entries.into_iter().find(|(name, _)| [program, &run.name].contains(name)).map(|(_, why)| why)
 }
 
+const LIKE_MPICH: &str = "MPICH fails too";
+
 /// Performs a run. An expected failure counts as such only if its reason holds.
 pub fn judge(run: &Run, library: Library, seconds: u64) -> Verdict {
-    /// Enough for the listed tests, which are short unless they hang.
-    const LIMIT_IF_EXCUSED: u64 = 10;
+    /// Enough for the runs that MPICH fails, which are short unless they hang.
+    const SHORT_LIMIT: u64 = 10;
     let excuse = excuse(run);
-    let needed = excuse.and_then(|excuse| excuse.strip_prefix("needs "));
-    let seconds = if excuse.is_some() && needed.is_none() { LIMIT_IF_EXCUSED } else { seconds };
+    let seconds = if excuse == Some(LIKE_MPICH) { SHORT_LIMIT } else { seconds };
     let (passed, outcome) = run.perform(library, seconds);
-    if passed {
-        return Verdict::Passed(tests_in(&outcome.stderr));
-    }
-    let holds = |_: &&str| match needed {
-        Some(function) => outcome.stderr.contains(function) || outcome.stdout.contains(function),
-        None => !run.perform(Library::Reference, seconds).0,
+    let says = |text| outcome.stderr.contains(text) || outcome.stdout.contains(text);
+    let holds = |excuse: &'static str| match excuse {
+        LIKE_MPICH => !run.perform(Library::Reference, seconds).0,
+        "uses a freed handle" => says("it was freed"),
+        _ => excuse.strip_prefix("needs ").is_some_and(says),
     };
-    excuse
-        .filter(holds)
-        .map_or_else(|| Verdict::Failed(outcome.to_string()), Verdict::FailedAsExpected)
+    match excuse {
+        _ if passed => Verdict::Passed(tests_in(&outcome.stderr)),
+        Some(excuse) if holds(excuse) => Verdict::FailedAsExpected(excuse),
+        _ => Verdict::Failed(outcome.to_string()),
+    }
 }
 
 /// Python's test runner says how many tests it ran. Any other run is one test.

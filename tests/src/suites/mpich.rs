@@ -38,5 +38,5 @@ fn parse(list: &str, folder: &Path, line: &str) -> Option<Run> {
     let name = format!("mpich/{list}/{program} {ranks} {}", arguments.join(" "));
     let words = [folder.join(program)].into_iter().chain(arguments.into_iter().map(Into::into));
     let run = Run::new(name.trim_end().into(), ranks.parse().ok()?, words);
-    Some(Run { succeeded: |output, _| output.contains(" No Errors"), ..run })
+    Some(Run { succeeded: |output, _| output.to_lowercase().contains(" no errors"), ..run })
 }
