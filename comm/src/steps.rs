@@ -13,6 +13,8 @@ use weft_btl::Rank;
 use weft_datatype::Buffer;
 use weft_pml::{Engine, Envelope, Outcome, Pattern, Pml, Request, SendMode, Status};
 
+const OWN_REQUEST: &str = "no one else knows a step's request";
+
 /// The transfers that an operation has under way, and its first failure.
 ///
 /// A failure does not cut the operation short. Every transfer that was started is waited for, so
@@ -79,6 +81,7 @@ impl Steps {
         }
     }
 
+    #[inline(never)]
     pub fn post_send(&self, Outgoing { peer, envelope, data }: Outgoing) {
         let request = self.pml.isend(peer, envelope, data, SendMode::Standard);
         if request != Request::SENT {
@@ -86,6 +89,7 @@ impl Steps {
         }
     }
 
+    #[inline(never)]
     pub fn post_receive(&self, Incoming { pattern, room, at_least }: Incoming) {
         self.pending.borrow_mut().push((self.pml.irecv(pattern, room), at_least));
     }
@@ -95,7 +99,7 @@ impl Steps {
         Settled(self)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn send(&self, out: Outgoing) -> Settled<'_> {
         if self.blocking {
             self.note(self.pml.send(out.peer, out.envelope, out.data, SendMode::Standard), 0);
@@ -105,7 +109,7 @@ impl Steps {
         self.settle()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn receive(&self, incoming: Incoming) -> Settled<'_> {
         if self.blocking {
             self.note(self.pml.recv(incoming.pattern, incoming.room), incoming.at_least);
@@ -115,7 +119,7 @@ impl Steps {
         self.settle()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn exchange(&self, out: Outgoing, incoming: Incoming) -> Settled<'_> {
         // `sendrecv` gives up its receive if its send fails, which would strand a third rank.
         if self.blocking && incoming.pattern.peer == Some(out.peer) {
@@ -123,6 +127,11 @@ impl Steps {
             self.note(self.pml.sendrecv(out.peer, out.envelope, out.data, pattern, room), at_least);
             return self.settle();
         }
+        self.exchange_apart(out, incoming)
+    }
+
+    #[inline(never)]
+    fn exchange_apart(&self, out: Outgoing, incoming: Incoming) -> Settled<'_> {
         self.post_receive(incoming);
         self.send(out)
     }
@@ -131,7 +140,7 @@ impl Steps {
     pub(crate) fn collect(&self, engine: &mut Engine) -> bool {
         let mut pending = self.pending.borrow_mut();
         while let Some(&(request, at_least)) = pending.last() {
-            let Some(status) = engine.take(request).expect("only we know this request") else {
+            let Some(status) = engine.take(request).expect(OWN_REQUEST) else {
                 return false;
             };
             self.note(status, at_least);
@@ -140,7 +149,7 @@ impl Steps {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     fn note(&self, status: Status, at_least: usize) {
         if status.outcome != Outcome::Done {
             self.fail(status.outcome);
@@ -149,15 +158,19 @@ impl Steps {
         }
     }
 
+    #[inline(never)]
     fn wait_for_pending(&self) {
-        self.pml.wait_until(|engine| self.collect(engine).then_some(()));
+        let mut pending = self.pending.borrow_mut();
+        while let Some((request, at_least)) = pending.pop() {
+            self.note(self.pml.wait(request).expect(OWN_REQUEST), at_least);
+        }
     }
 }
 
 impl Future for Settled<'_> {
     type Output = ();
 
-    #[inline]
+    #[inline(always)]
     fn poll(self: Pin<&mut Self>, _: &mut Context) -> Poll<()> {
         let Settled(steps) = *self;
         if !steps.pending.borrow().is_empty() {

@@ -1,7 +1,7 @@
 //! Every rank's operands combined, for every rank.
 
 use super::combine::Accumulator;
-use super::data::piece;
+use super::elements::piece;
 use super::scratch::Scratch;
 use super::{Collective, Operands, Team, allgather, tree};
 use crate::tasks::Threads;
@@ -10,16 +10,16 @@ pub struct Allreduce(pub Operands);
 
 impl Collective for Allreduce {
     async fn schedule(&self, team: &Team<'_>) {
-        let Operands { send, receive, op } = &self.0;
+        let (send, receive, op) = self.0.parts();
         if let Some(remote) = team.across() {
             let total = Scratch::like(send);
-            team.reduce(0, op, send, &total).await;
+            team.reduce(0, op, send, *total).await;
             return team.swap_groups(&remote, total.buffer(), &receive.buffer()).await;
         }
         if team.should_share_work(send) {
             let piece = |rank| piece(send.count(), team.size(), rank);
             let own = receive.slice(piece(team.rank));
-            team.reduce_pieces(op, send, piece, &own).await;
+            team.reduce_pieces(op, send, piece, own).await;
             return allgather::ring(team, own.buffer(), |rank| receive.part(piece(rank)), None)
                 .await;
         }

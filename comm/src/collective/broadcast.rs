@@ -2,7 +2,7 @@
 
 use weft_datatype::Buffer;
 
-use super::data::{Elements, piece};
+use super::elements::{Elements, piece};
 use super::scratch::Scratch;
 use super::{Collective, Root, Team, allgather, tree};
 
@@ -61,19 +61,19 @@ impl Team<'_> {
 /// The ranks' datatypes may differ, so pieces are cut from the packed bytes.
 async fn in_pieces(team: &Team<'_>, root: usize, data: &Buffer) {
     if let Some(bytes) = Elements::bytes_of(data) {
-        return scatter_and_circulate(team, root, &bytes).await;
+        return scatter_and_circulate(team, root, bytes).await;
     }
     let packed = Scratch::bytes(data.len());
     if team.rank == root {
         data.copy_to(&packed.buffer());
     }
-    scatter_and_circulate(team, root, &packed).await;
+    scatter_and_circulate(team, root, *packed).await;
     if team.rank != root {
         packed.buffer().copy_to(data);
     }
 }
 
-async fn scatter_and_circulate(team: &Team<'_>, root: usize, bytes: &Elements) {
+async fn scatter_and_circulate(team: &Team<'_>, root: usize, bytes: Elements<'_>) {
     let block = |rank| bytes.part(piece(bytes.count(), team.size(), rank));
     if team.rank == root {
         team.others().for_each(|rank| team.post_send(rank, block(rank)));

@@ -1,42 +1,100 @@
 //! The arithmetic of reductions. The operand from the lower ranks is always the left one.
 
-use std::cell::OnceCell;
-
 use weft_datatype::{Buffer, Reduction};
 
-use super::data::Elements;
+use super::elements::{Elements, Kind};
 use super::scratch::Scratch;
 use crate::tasks::Threads;
 
-/// One rank's arguments to a reduction.
-pub struct Operands {
-    pub(super) send: Elements,
-    pub(super) receive: Elements,
-    pub(super) op: Reduction,
+/// A reduction with the facts about its datatype that every step needs.
+pub struct Operator {
+    reduction: Reduction,
+    size: usize,
+    is_plain: bool,
 }
 
+/// How a collective holds its operator.
+pub enum Held {
+    /// Prepared once and kept, so that a short reduction neither allocates nor counts references.
+    Lasting(&'static Operator),
+    Own(Box<Operator>),
+}
+
+impl Operator {
+    pub fn new(reduction: Reduction) -> Self {
+        let Kind { size, scattered } = Kind::of(reduction.datatype());
+        Self { size, is_plain: scattered.is_none(), reduction }
+    }
+
+    /// The packed bytes of one element.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.size
+    }
+}
+
+impl From<Reduction> for Held {
+    fn from(reduction: Reduction) -> Self {
+        Self::Own(Box::new(Operator::new(reduction)))
+    }
+}
+
+impl std::ops::Deref for Held {
+    type Target = Operator;
+
+    #[inline]
+    fn deref(&self) -> &Operator {
+        match self {
+            Self::Lasting(operator) => operator,
+            Self::Own(operator) => operator,
+        }
+    }
+}
+
+/// One rank's arguments to a reduction.
+pub struct Operands {
+    send: (*mut u8, usize),
+    receive: (*mut u8, usize),
+    operator: Held,
+}
+
+// SAFETY: `new` asks for memory that any thread may use for as long as the value is in use.
+unsafe impl Send for Operands {}
+
 impl Operands {
-    /// Each side is an address and a count of `op`'s datatype. A side that the caller's role has
-    /// no use for is empty. A reduction is in place if the addresses are equal.
+    /// Each side is an address and a count of the operator's datatype. A side that the caller's
+    /// role has no use for is empty. A reduction is in place if the addresses are equal.
     ///
     /// # Safety
-    /// As for [`Elements::new`], for both sides. They must not overlap unless they start together.
+    /// Until the collective ends, `send` must be readable and `receive` writable, from any thread
+    /// and with nothing else writing to them. They must not overlap unless they start together.
     #[inline]
-    pub unsafe fn new(send: (*mut u8, usize), receive: (*mut u8, usize), op: Reduction) -> Self {
-        // SAFETY: the caller's promise is the same.
-        let elements = |base, count| unsafe { Elements::new(base, count, op.datatype().clone()) };
-        let (send, receive) = (elements(send.0, send.1), elements(receive.0, receive.1));
-        Self { send, receive, op }
+    pub unsafe fn new(
+        send: (*mut u8, usize),
+        receive: (*mut u8, usize),
+        operator: impl Into<Held>,
+    ) -> Self {
+        Self { send, receive, operator: operator.into() }
+    }
+
+    /// What is sent, the room for the result, and how they combine.
+    #[inline(always)]
+    pub(super) fn parts(&self) -> (Elements<'_>, Elements<'_>, &Reduction) {
+        let Operator { reduction, size, is_plain } = &*self.operator;
+        let kind = Kind { size: *size, scattered: (!is_plain).then(|| reduction.datatype()) };
+        // SAFETY: `new` was promised this memory.
+        let elements = |(base, count)| unsafe { Elements::new(base, count, kind) };
+        (elements(self.send), elements(self.receive), reduction)
     }
 
     pub(super) fn threads(&self) -> Threads {
-        if self.op.is_user_defined() { Threads::Users } else { Threads::Any }
+        if self.operator.reduction.is_user_defined() { Threads::Users } else { Threads::Any }
     }
 }
 
 /// Sets `out = left op right`. `out` may be either operand.
-#[inline]
-pub(super) fn combine(op: &Reduction, left: &Elements, right: &Elements, out: &Elements) {
+#[inline(always)]
+pub(super) fn combine(op: &Reduction, left: Elements, right: Elements, out: Elements) {
     assert!(left.count() == out.count() && right.count() == out.count());
     // SAFETY: all three come from one `Operands` or from scratch like it, so they hold that many
     // elements of `op`'s datatype, and are the same or apart. Schedules write only to receiving
@@ -48,40 +106,39 @@ pub(super) fn combine(op: &Reduction, left: &Elements, right: &Elements, out: &E
 /// land where the result will be, so one step needs neither a copy nor scratch.
 pub(super) struct Accumulator<'a> {
     op: &'a Reduction,
-    value: &'a Elements,
-    result: &'a Elements,
-    spare: OnceCell<Scratch>,
+    value: Elements<'a>,
+    result: Elements<'a>,
+    spare: Option<Scratch<'a>>,
 }
 
 impl<'a> Accumulator<'a> {
-    #[inline]
-    pub fn new(op: &'a Reduction, own: &'a Elements, result: &'a Elements) -> Self {
-        Self { op, value: own, result, spare: OnceCell::new() }
+    #[inline(always)]
+    pub fn new(op: &'a Reduction, own: Elements<'a>, result: Elements<'a>) -> Self {
+        Self { op, value: own, result, spare: None }
     }
 
     /// All that has been combined so far.
-    #[inline]
+    #[inline(always)]
     pub fn value(&self) -> Buffer {
         self.value.buffer()
     }
 
     /// Room for the next operands.
-    #[inline]
-    pub fn inbox(&self) -> Buffer {
+    #[inline(always)]
+    pub fn inbox(&mut self) -> Buffer {
+        if self.spare.is_none() && self.value.is(self.result) {
+            self.spare = Some(Scratch::like(self.result));
+        }
         self.incoming().buffer()
     }
 
-    #[inline]
-    fn incoming(&self) -> &Elements {
-        if self.value.is(self.result) {
-            self.spare.get_or_init(|| Scratch::like(self.result))
-        } else {
-            self.result
-        }
+    #[inline(always)]
+    fn incoming(&self) -> Elements<'a> {
+        self.spare.as_deref().copied().unwrap_or(self.result)
     }
 
     /// Combines what has arrived in the inbox.
-    #[inline]
+    #[inline(always)]
     pub fn absorb(&mut self, from_lower_ranks: bool) {
         let (ours, theirs) = (self.value, self.incoming());
         let (left, right) = if from_lower_ranks { (theirs, ours) } else { (ours, theirs) };
@@ -90,7 +147,7 @@ impl<'a> Accumulator<'a> {
     }
 
     /// Leaves the value in the result, even if nothing has arrived.
-    #[inline]
+    #[inline(always)]
     pub fn finish(&self) {
         self.value.copy_to(self.result);
     }

@@ -56,7 +56,7 @@ pub(super) fn tree_route(
 pub(super) struct Packed {
     first: usize,
     block_len: usize,
-    bytes: Scratch,
+    bytes: Scratch<'static>,
 }
 
 impl Packed {

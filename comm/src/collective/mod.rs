@@ -5,9 +5,10 @@ mod allgather;
 mod allreduce;
 mod alltoall;
 mod barrier;
+mod blocks;
 mod broadcast;
 mod combine;
-mod data;
+mod elements;
 mod gather;
 mod neighbors;
 mod reduce;
@@ -24,9 +25,9 @@ pub use allgather::Allgather;
 pub use allreduce::Allreduce;
 pub use alltoall::Alltoall;
 pub use barrier::Barrier;
+pub use blocks::Blocks;
 pub use broadcast::Broadcast;
-pub use combine::Operands;
-pub use data::{Blocks, Elements};
+pub use combine::{Held, Operands, Operator};
 pub use gather::Gather;
 pub use neighbors::NeighborExchange;
 pub use reduce::Reduce;
@@ -57,7 +58,7 @@ pub trait Collective: Send + 'static {
 
 impl Communicator {
     /// Carries out `collective`. Every rank must call the same collectives in the same order.
-    #[inline]
+    #[inline(always)]
     pub fn run(&self, collective: &impl Collective) -> Result<()> {
         let steps = Steps::blocking(&self.runtime().pml);
         Steps::block_on(collective.schedule(&self.next_team(&steps)));

@@ -3,9 +3,9 @@
 use weft_datatype::Reduction;
 
 use super::combine::Accumulator;
-use super::data::piece;
+use super::elements::{Elements, piece};
 use super::scratch::Scratch;
-use super::{Collective, Elements, Operands, Root, Team, tree};
+use super::{Collective, Operands, Root, Team, tree};
 use crate::tasks::Threads;
 
 pub struct Reduce {
@@ -16,12 +16,12 @@ pub struct Reduce {
 
 impl Collective for Reduce {
     async fn schedule(&self, team: &Team<'_>) {
-        let Operands { send, receive, op } = &self.operands;
+        let (send, receive, op) = self.operands.parts();
         match (team.across(), self.root.rank) {
             (None, Some(root)) => team.reduce(root, op, send, receive).await,
             (Some(remote), Some(root)) => {
                 let total = Scratch::like(send);
-                team.reduce(0, op, send, &total).await;
+                team.reduce(0, op, send, *total).await;
                 if team.rank == 0 {
                     remote.send(root, total.buffer()).await;
                 }
@@ -44,15 +44,15 @@ impl Team<'_> {
         &self,
         root: usize,
         op: &Reduction,
-        send: &Elements,
-        total: &Elements,
+        send: Elements<'_>,
+        total: Elements<'_>,
     ) {
         if self.size() > 2 && self.should_share_work(send) {
             return self.reduce_and_gather(root, op, send, total).await;
         }
         let (ranks, above) = tree::subtree(self.rank, self.size(), root);
         let partial = (above.is_some() && ranks.len() > 1).then(|| Scratch::like(send));
-        let mut sum = Accumulator::new(op, send, partial.as_deref().unwrap_or(total));
+        let mut sum = Accumulator::new(op, send, partial.as_deref().copied().unwrap_or(total));
         for branch in tree::branches(self.rank, self.size(), root) {
             let is_lower = branch.start < self.rank;
             self.receive(tree::leader(branch, root), sum.inbox()).await;
@@ -68,17 +68,17 @@ impl Team<'_> {
         &self,
         root: usize,
         op: &Reduction,
-        send: &Elements,
-        total: &Elements,
+        send: Elements<'_>,
+        total: Elements<'_>,
     ) {
         let piece = |rank| piece(send.count(), self.size(), rank);
         if self.rank == root {
-            self.reduce_pieces(op, send, piece, &total.slice(piece(root))).await;
+            self.reduce_pieces(op, send, piece, total.slice(piece(root))).await;
             self.others().for_each(|rank| self.post_receive(rank, total.part(piece(rank))));
             self.settle().await;
         } else {
-            let own = Scratch::like(&send.slice(piece(self.rank)));
-            self.reduce_pieces(op, send, piece, &own).await;
+            let own = Scratch::like(send.slice(piece(self.rank)));
+            self.reduce_pieces(op, send, piece, *own).await;
             self.send(root, own.buffer()).await;
         }
     }

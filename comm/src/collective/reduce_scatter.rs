@@ -6,8 +6,9 @@ use smallvec::SmallVec;
 use weft_datatype::Reduction;
 
 use super::combine::combine;
+use super::elements::Elements;
 use super::scratch::Scratch;
-use super::{Collective, Elements, Operands, Team, tree};
+use super::{Collective, Operands, Team, tree};
 use crate::tasks::Threads;
 
 /// From this many bytes in all, and [`LONG_PIECE`] for each rank, the ranks each reduce one piece.
@@ -52,19 +53,19 @@ impl Pieces {
 impl ReduceScatter {
     /// A piece's owner takes in that piece from every rank, so none may be much above the average.
     fn suits_owners(&self, team: &Team) -> bool {
-        let (send, size) = (&self.operands.send, team.size());
+        let ((send, ..), size) = (self.operands.parts(), team.size());
         let is_fair = |rank| self.pieces.of(rank).len() * size <= FEW_RANKS * send.count();
         size <= FEW_RANKS || (team.should_share_work(send) && (0..size).all(is_fair))
     }
 
     async fn through_first_rank(&self, team: &Team<'_>) {
-        let Operands { send, receive, op } = &self.operands;
+        let (send, receive, op) = self.operands.parts();
         if team.rank != 0 {
             team.reduce(0, op, send, receive).await;
             return team.receive(0, receive.buffer()).await;
         }
         let mut total = Scratch::like(send);
-        team.reduce(0, op, send, &total).await;
+        team.reduce(0, op, send, *total).await;
         if let Some(remote) = team.across() {
             let ours = std::mem::replace(&mut total, Scratch::like(send));
             remote.exchange((0, ours.buffer()), (0, total.buffer())).await;
@@ -77,14 +78,14 @@ impl ReduceScatter {
 
 impl Collective for ReduceScatter {
     async fn schedule(&self, team: &Team<'_>) {
-        let Operands { send, receive, op } = &self.operands;
+        let (send, receive, op) = self.operands.parts();
         if team.is_inter() || !self.suits_owners(team) {
             return self.through_first_rank(team).await;
         }
         // In place, the result's room holds other ranks' pieces until they have been sent.
         let is_taken = send.is(receive) && self.pieces.of(team.rank).start > 0;
         let aside = is_taken.then(|| Scratch::like(receive));
-        let own = aside.as_deref().unwrap_or(receive);
+        let own = aside.as_deref().copied().unwrap_or(receive);
         team.reduce_pieces(op, send, |rank| self.pieces.of(rank), own).await;
         own.copy_to(receive);
     }
@@ -97,7 +98,7 @@ impl Collective for ReduceScatter {
 impl Team<'_> {
     /// Whether `operands` are long enough for each rank to reduce one piece of them.
     #[inline]
-    pub(super) fn should_share_work(&self, operands: &Elements) -> bool {
+    pub(super) fn should_share_work(&self, operands: Elements<'_>) -> bool {
         let len = operands.len();
         len >= LONG && len >= LONG_PIECE * self.size() && operands.count() >= self.size()
     }
@@ -106,9 +107,9 @@ impl Team<'_> {
     pub(super) async fn reduce_pieces(
         &self,
         op: &Reduction,
-        send: &Elements,
+        send: Elements<'_>,
         piece: impl Fn(usize) -> Range<usize>,
-        result: &Elements,
+        result: Elements<'_>,
     ) {
         let operands = Contributions::new(self, send.slice(piece(self.rank)), result);
         let data_for = |rank| Some(send.part(piece(rank)));
@@ -121,33 +122,33 @@ impl Team<'_> {
 /// copy, and on two ranks all scratch.
 struct Contributions<'a> {
     caller: usize,
-    own: Elements,
+    own: Elements<'a>,
     /// The rank whose operands lie in `result`.
     resident: usize,
-    result: &'a Elements,
-    others: Option<Scratch>,
+    result: Elements<'a>,
+    others: Option<Scratch<'a>>,
 }
 
 impl<'a> Contributions<'a> {
     #[inline]
-    fn new(team: &Team, own: Elements, result: &'a Elements) -> Self {
+    fn new(team: &Team, own: Elements<'a>, result: Elements<'a>) -> Self {
         let (caller, size) = (team.rank, team.size());
         let last_other = (0..size).rev().find(|&rank| rank != caller);
         let resident = last_other.filter(|_| !own.is(result)).unwrap_or(caller);
         let others = size - 1 - usize::from(resident != caller);
-        let others = (others > 0).then(|| Scratch::arrays(own.datatype(), own.count(), others));
+        let others = (others > 0).then(|| Scratch::arrays(own.kind(), own.count(), others));
         Self { caller, own, resident, result, others }
     }
 
     #[inline]
-    fn of(&self, rank: usize) -> Elements {
+    fn of(&self, rank: usize) -> Elements<'a> {
         match &self.others {
-            _ if rank == self.caller => self.own.clone(),
+            _ if rank == self.caller => self.own,
             // A resident other than the caller is the last of the rest, so it leaves no gap.
             Some(others) if rank != self.resident => {
                 others.array(rank - usize::from(rank > self.caller))
             }
-            _ => self.result.clone(),
+            _ => self.result,
         }
     }
 
@@ -161,7 +162,7 @@ impl<'a> Contributions<'a> {
         let right = self.reduce(op, middle..ranks.end);
         let is_read_only = right == self.caller && right != self.resident;
         let out = if left == self.resident || is_read_only { left } else { right };
-        combine(op, &self.of(left), &self.of(right), &self.of(out));
+        combine(op, self.of(left), self.of(right), self.of(out));
         out
     }
 }

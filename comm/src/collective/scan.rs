@@ -3,9 +3,9 @@
 use weft_datatype::Reduction;
 
 use super::combine::Accumulator;
-use super::data::piece;
+use super::elements::{Elements, piece};
 use super::scratch::Scratch;
-use super::{Collective, Elements, Operands, Team};
+use super::{Collective, Operands, Team};
 use crate::tasks::Threads;
 use crate::{Communicator, Result};
 
@@ -27,7 +27,7 @@ impl Scan {
 
 impl Collective for Scan {
     async fn schedule(&self, team: &Team<'_>) {
-        let Operands { send, receive, op } = &self.operands;
+        let (send, receive, op) = self.operands.parts();
         if self.inclusive {
             return scan(team, 0, op, send, receive).await;
         }
@@ -43,10 +43,10 @@ impl Collective for Scan {
 }
 
 /// Moves each rank's operands to the next rank.
-async fn shift_up(team: &Team<'_>, send: &Elements, receive: &Elements) {
+async fn shift_up(team: &Team<'_>, send: Elements<'_>, receive: Elements<'_>) {
     let (next, previous) = around(team, 0, 1);
     let aside = (send.is(receive) && next.and(previous).is_some()).then(|| Scratch::like(send));
-    let room = aside.as_deref().unwrap_or(receive);
+    let room = aside.as_deref().copied().unwrap_or(receive);
     team.trade(next.map(|to| (to, send.buffer())), previous.map(|from| (from, room.buffer())))
         .await;
     room.copy_to(receive);
@@ -60,7 +60,13 @@ fn around(team: &Team, first: usize, distance: usize) -> (Option<usize>, Option<
 }
 
 /// An inclusive scan over the ranks from `first` on.
-async fn scan(team: &Team<'_>, first: usize, op: &Reduction, send: &Elements, out: &Elements) {
+async fn scan(
+    team: &Team<'_>,
+    first: usize,
+    op: &Reduction,
+    send: Elements<'_>,
+    out: Elements<'_>,
+) {
     let ranks = team.size() - first;
     let segments = (send.len() / SEGMENT).min(send.count());
     if ranks > 1 && segments >= ranks {
@@ -83,13 +89,13 @@ async fn along_chain(
     first: usize,
     segments: usize,
     op: &Reduction,
-    send: &Elements,
-    out: &Elements,
+    send: Elements<'_>,
+    out: Elements<'_>,
 ) {
     let (next, previous) = around(team, first, 1);
     for segment in (0..segments).map(|index| piece(send.count(), segments, index)) {
         let (own, out) = (send.slice(segment.clone()), out.slice(segment));
-        let mut sum = Accumulator::new(op, &own, &out);
+        let mut sum = Accumulator::new(op, own, out);
         if let Some(previous) = previous {
             team.receive(previous, sum.inbox()).await;
             sum.absorb(true);

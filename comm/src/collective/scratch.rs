@@ -5,9 +5,7 @@ use std::cell::RefCell;
 use std::mem::MaybeUninit;
 use std::ops::Deref;
 
-use weft_datatype::Datatype;
-
-use super::data::Elements;
+use super::elements::{Elements, Kind};
 
 /// No algorithm holds more pieces of scratch than this at once.
 const KEPT_PIECES: usize = 4;
@@ -28,40 +26,40 @@ thread_local! {
 ///
 /// A schedule awaits every step that uses its scratch before it lets go of it, and a schedule is
 /// never dropped half-way. That is what keeps the [`Elements`] handed out here valid.
-pub(super) struct Scratch {
-    first: Elements,
+pub(super) struct Scratch<'a> {
+    first: Elements<'a>,
     /// Bytes from one array to the next.
     pitch: usize,
     memory: Memory,
 }
 
-impl Scratch {
+impl<'a> Scratch<'a> {
     pub fn bytes(len: usize) -> Self {
-        Self::arrays(&Datatype::BYTE, len, 1)
+        Self::arrays(Kind::BYTE, len, 1)
     }
 
     #[inline]
-    pub fn like(model: &Elements) -> Self {
-        Self::arrays(model.datatype(), model.count(), 1)
+    pub fn like(model: Elements<'a>) -> Self {
+        Self::arrays(model.kind(), model.count(), 1)
     }
 
-    pub fn arrays(datatype: &Datatype, count: usize, arrays: usize) -> Self {
-        let span = datatype.span(count).expect("the user's elements of this type fit in memory");
+    pub fn arrays(kind: Kind<'a>, count: usize, arrays: usize) -> Self {
+        let span = kind.span(count);
         // Rounding down keeps the elements as aligned as their type needs.
         let low = span.start & !(LINE as isize - 1);
         let lines = span.end.abs_diff(low) / LINE + 1;
         let mut memory = take(lines * arrays);
         let base = memory.as_mut_ptr().cast::<u8>().wrapping_offset(-low);
         // SAFETY: the elements span at most `lines` lines from `base + low`, the start of `memory`.
-        let first = unsafe { Elements::new(base, count, datatype.clone()) };
+        let first = unsafe { Elements::new(base, count, kind) };
         Self { first, pitch: lines * LINE, memory }
     }
 
-    pub fn array(&self, index: usize) -> Elements {
+    pub fn array(&self, index: usize) -> Elements<'a> {
         assert!((index + 1) * self.pitch <= self.memory.capacity() * LINE);
         let base = self.base().wrapping_add(index * self.pitch);
         // SAFETY: an array spans at most `pitch` bytes, and this one ends within `memory`.
-        unsafe { Elements::new(base, self.count(), self.datatype().clone()) }
+        unsafe { Elements::new(base, self.count(), self.kind()) }
     }
 }
 
@@ -70,16 +68,16 @@ fn take(lines: usize) -> Memory {
     kept.filter(|memory| memory.capacity() >= lines).unwrap_or_else(|| Vec::with_capacity(lines))
 }
 
-impl Deref for Scratch {
-    type Target = Elements;
+impl<'a> Deref for Scratch<'a> {
+    type Target = Elements<'a>;
 
     #[inline]
-    fn deref(&self) -> &Elements {
+    fn deref(&self) -> &Elements<'a> {
         &self.first
     }
 }
 
-impl Drop for Scratch {
+impl Drop for Scratch<'_> {
     fn drop(&mut self) {
         // This fails only while the thread ends, and the memory is then simply freed.
         let _ = KEPT.try_with(|kept| {

@@ -4,7 +4,7 @@ use weft_btl::Rank;
 use weft_datatype::Buffer;
 use weft_pml::{Envelope, Outcome, Pattern};
 
-use super::data::Elements;
+use super::elements::Elements;
 use super::tree::Merge;
 use crate::steps::{Incoming, Outgoing, Settled, Steps};
 use crate::{Error, Group, Result};
@@ -115,23 +115,23 @@ impl<'a> Team<'a> {
         self.steps.settle()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn send(&self, to: usize, data: Buffer) -> Settled<'a> {
         self.steps.send(self.outgoing(to, data))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn receive(&self, from: usize, room: Buffer) -> Settled<'a> {
         self.steps.receive(self.incoming(from, room))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn exchange(&self, (to, data): Leg, (from, room): Leg) -> Settled<'a> {
         self.steps.exchange(self.outgoing(to, data), self.incoming(from, room))
     }
 
     /// An exchange in which either leg may be missing.
-    #[inline]
+    #[inline(always)]
     pub(super) fn trade(&self, out: Option<Leg>, back: Option<Leg>) -> Settled<'a> {
         match (out, back) {
             (Some(out), Some(back)) => self.exchange(out, back),
@@ -142,7 +142,7 @@ impl<'a> Team<'a> {
     }
 
     /// Each rank of a merge, holding what its half knows, learns what the other half knows.
-    #[inline]
+    #[inline(always)]
     pub(super) fn swap_halves(&self, merge: &Merge, ours: Buffer, theirs: Buffer) -> Settled<'a> {
         let partner = merge.partner();
         if merge.is_odd_one_out() {
@@ -177,7 +177,7 @@ impl<'a> Team<'a> {
     }
 
     /// The caller's message to itself.
-    #[inline]
+    #[inline(always)]
     pub(super) fn copy(&self, data: &Buffer, room: &Buffer) {
         if data.len() > room.len() || (self.exact && data.len() < room.len()) {
             return self.steps.fail(Outcome::Truncated);
@@ -185,18 +185,18 @@ impl<'a> Team<'a> {
         data.copy_to(room);
     }
 
-    #[inline]
+    #[inline(always)]
     fn world_rank(&self, rank: usize) -> Rank {
         self.peers.world_rank(rank).expect("a schedule names only ranks of its team")
     }
 
-    #[inline]
+    #[inline(always)]
     fn outgoing(&self, to: usize, data: Buffer) -> Outgoing {
-        let data = if self.steps.has_failed() && self.exact { spoiled(&data) } else { data };
+        let data = if self.steps.has_failed() && self.exact { spoiled(data.len()) } else { data };
         Outgoing { peer: self.world_rank(to), envelope: self.envelope, data }
     }
 
-    #[inline]
+    #[inline(always)]
     fn incoming(&self, from: usize, room: Buffer) -> Incoming {
         let peer = self.world_rank(from);
         let Envelope { context, tag, .. } = self.envelope;
@@ -211,11 +211,11 @@ pub(super) fn wrap(rank: usize, size: usize) -> usize {
     if rank < size { rank } else { rank - size }
 }
 
-/// What a rank sends in place of `data` once it has failed: a message of the wrong length. Those
+/// What a rank sends in place of `len` bytes once it has failed: a message of the wrong length. Those
 /// who depend on it then fail too, instead of waiting for ever or taking bad data for good.
-#[cold]
-fn spoiled(data: &Buffer) -> Buffer {
-    if data.is_empty() { Elements::constant(&[0]).buffer() } else { Buffer::EMPTY }
+#[inline(always)]
+fn spoiled(len: usize) -> Buffer {
+    if len == 0 { Elements::constant(&[0]).buffer() } else { Buffer::EMPTY }
 }
 
 /// How a collective whose steps have all ended went.

@@ -2,19 +2,21 @@
 //!
 //! The slices are borrowed until the steps have ended, since a schedule is never dropped half-way.
 
-use bytemuck::Pod;
-use weft_datatype::Datatype;
+use std::convert::Infallible;
 
-use super::{Allgather, Alltoall, Blocks, Collective, Elements, Team};
+use bytemuck::Pod;
+use weft_datatype::{Buffer, Datatype};
+
+use super::{Allgather, Alltoall, Blocks, Collective, Team};
 
 impl Team<'_> {
     /// Gives every rank of the caller's group the root's `values`.
     pub(crate) async fn share<T: Pod>(&self, root: usize, values: &mut [T]) {
-        self.broadcast(root, &bytes(values).buffer()).await;
+        self.broadcast(root, &bytes(values)).await;
     }
 
     pub(crate) async fn swap<T: Pod>(&self, peer: usize, ours: &mut [T], theirs: &mut [T]) {
-        self.exchange((peer, bytes(ours).buffer()), (peer, bytes(theirs).buffer())).await;
+        self.exchange((peer, bytes(ours)), (peer, bytes(theirs))).await;
     }
 
     /// What the first rank of the caller's group says, and then that of the other group. An
@@ -35,8 +37,7 @@ impl Team<'_> {
         let mut theirs = Vec::new();
         if let Some(remote) = self.across() {
             theirs.resize(remote.size(), own);
-            self.swap_groups(&remote, bytes(&mut ours).buffer(), &bytes(&mut theirs).buffer())
-                .await;
+            self.swap_groups(&remote, bytes(&mut ours), &bytes(&mut theirs)).await;
         }
         [ours, theirs]
     }
@@ -47,7 +48,9 @@ impl Team<'_> {
         Alltoall { send: None, receive: one_each(&mut lens) }.schedule(self).await;
         let mut dealt: Vec<_> = lens.into_iter().map(|len| vec![T::zeroed(); len]).collect();
         let [send, receive] = [&mut lists, &mut dealt].map(|lists| {
-            Blocks::Varied(lists.iter_mut().map(|list| bytes(list).buffer()).collect())
+            let Ok(blocks) =
+                Blocks::varied(lists.len(), |rank| Ok::<_, Infallible>(bytes(&mut lists[rank])));
+            blocks
         });
         Alltoall { send: Some(send), receive }.schedule(self).await;
         dealt
@@ -55,11 +58,14 @@ impl Team<'_> {
 }
 
 fn one_each<T: Pod>(values: &mut [T]) -> Blocks {
-    Blocks::Even { all: bytes(values), count: size_of::<T>() }
+    // SAFETY: as in `bytes`.
+    unsafe {
+        Blocks::even(values.as_mut_ptr().cast(), size_of::<T>(), values.len(), &Datatype::BYTE)
+    }
 }
 
-fn bytes<T: Pod>(values: &mut [T]) -> Elements {
+fn bytes<T: Pod>(values: &mut [T]) -> Buffer {
     // SAFETY: any bytes are a valid `T`, and every caller above leaves `values` alone until it has
     // awaited the steps that use them.
-    unsafe { Elements::new(values.as_mut_ptr().cast(), size_of_val(values), Datatype::BYTE) }
+    unsafe { Buffer::contiguous(values.as_mut_ptr().cast(), size_of_val(values)) }
 }

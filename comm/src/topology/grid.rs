@@ -25,18 +25,15 @@ impl Axis {
 }
 
 impl Grid {
-    pub fn new(axes: Vec<Axis>) -> Result<Self> {
+    /// With an axis of no length the grid has no points, and every rank is left over.
+    pub fn new(axes: Vec<Axis>) -> Self {
         let mut size = 1usize;
         let mut strides: Box<[usize]> = vec![0; axes.len()].into();
         for (index, axis) in axes.iter().enumerate().rev() {
-            if axis.len == 0 {
-                let reason = format!("dimension {index} has no ranks; each needs at least one");
-                return Err(Error::invalid(Class::Dims, reason));
-            }
             strides[index] = size;
             size = size.saturating_mul(axis.len);
         }
-        Ok(Self { axes: axes.into(), strides, size })
+        Self { axes: axes.into(), strides, size }
     }
 
     pub fn axes(&self) -> &[Axis] {
@@ -93,7 +90,7 @@ impl Communicator {
     pub fn subgrid(&self, keep: impl Fn(usize) -> bool) -> Result<Option<Self>> {
         let grid = self.topology()?.cartesian()?;
         let (kept, dropped): (Vec<_>, Vec<_>) = (0..grid.axes.len()).partition(|&axis| keep(axis));
-        let slice = Grid::new(kept.iter().map(|&axis| grid.axes[axis]).collect())?;
+        let slice = Grid::new(kept.iter().map(|&axis| grid.axes[axis]).collect());
         let offset = |&axis: &usize| grid.coordinate(self.rank(), axis) * grid.strides[axis];
         let corner: usize = dropped.iter().map(offset).sum();
         Ok(self.split(Some(corner as u32), 0)?.map(|comm| comm.shaped(Shape::Cartesian(slice))))

@@ -4,6 +4,7 @@
 
 pub mod movement;
 pub mod neighbors;
+mod operators;
 pub mod reductions;
 mod sides;
 

@@ -3,10 +3,9 @@
 use weft_comm::Communicator;
 use weft_comm::collective::{Allreduce, Bystander, Operands, Pieces, Reduce, ReduceScatter, Scan};
 
-use super::sides::{Address, Type, is_in_place, nth, refuse_in_place};
-use super::{Form, root_of};
+use super::sides::{Address, Type, checked_address, is_in_place, nth};
+use super::{Form, operators, root_of};
 use crate::prelude::*;
-use crate::{datatype, op};
 
 /// The arguments that every reduction has.
 #[derive(Clone, Copy)]
@@ -32,25 +31,14 @@ impl Call {
         let Self { sendbuf, recvbuf, datatype, op } = self;
         let source =
             if received.is_some() && is_in_place(sendbuf, comm) { recvbuf } else { sendbuf };
+        let operator = operators::of(op, datatype)?;
+        let send = (checked_address(source, sent, datatype, operator.size())?, sent);
+        let receive = match received {
+            Some(count) => (checked_address(recvbuf, count, datatype, operator.size())?, count),
+            None => (std::ptr::null_mut(), 0),
+        };
         // SAFETY: The caller's promise is the same.
-        unsafe {
-            let send = self.checked(source, sent)?;
-            let receive = match received {
-                Some(count) => self.checked(recvbuf, count)?,
-                None => (std::ptr::null_mut(), 0),
-            };
-            Ok(Operands::new(send, receive, op::reduction(op, datatype)?))
-        }
-    }
-
-    /// # Safety
-    /// As for [`Self::operands`].
-    #[inline(always)]
-    unsafe fn checked(self, address: Address, count: usize) -> Result<(*mut u8, usize)> {
-        refuse_in_place(address)?;
-        // SAFETY: The caller's promise is the same.
-        unsafe { datatype::buffer(address, count, self.datatype) }?;
-        Ok((address.cast_mut().cast(), count))
+        Ok(unsafe { Operands::new(send, receive, operator) })
     }
 }
 

@@ -1,7 +1,7 @@
 //! The sending or receiving side of a call. A side is checked only on ranks where it counts.
 
 use weft_comm::Communicator;
-use weft_comm::collective::{Blocks, Elements};
+use weft_comm::collective::Blocks;
 use weft_datatype::Buffer;
 
 use crate::datatype;
@@ -51,11 +51,31 @@ pub fn is_in_place(address: Address, comm: &Communicator) -> bool {
 }
 
 #[inline(always)]
-pub fn refuse_in_place(address: Address) -> Result<()> {
+fn refuse_in_place(address: Address) -> Result<()> {
     address.check(|address| {
         ensure!(address != MPI_IN_PLACE, MPI_ERR_BUFFER, "MPI_IN_PLACE is not allowed here");
         Ok(())
     })
+}
+
+/// Checks the address of `count` elements of `datatype`, which each have `size` bytes.
+#[inline(always)]
+pub fn checked_address(
+    address: Address,
+    count: usize,
+    datatype: Type,
+    size: usize,
+) -> Result<*mut u8> {
+    #[cold]
+    fn check_closely(address: Address, count: usize, datatype: Type) -> Result<*mut u8> {
+        refuse_in_place(address)?;
+        datatype::address(address, count, &**datatype::committed(datatype)?)
+    }
+    // Neither null nor `MPI_IN_PLACE`, and too short to overflow.
+    if address.addr() > MPI_IN_PLACE.addr() && (count | size) <= i32::MAX as usize {
+        return Ok(address.cast_mut().cast());
+    }
+    check_closely(address, count, datatype)
 }
 
 impl Side {
@@ -68,20 +88,15 @@ impl Side {
 
     #[inline(always)]
     pub fn buffer(self) -> Result<Buffer> {
-        self.buffer_of(self.count.check(count)?)
+        refuse_in_place(self.address)?;
+        // SAFETY: The caller of `new` vouched for the memory.
+        unsafe { datatype::buffer(self.address, self.count.check(count)?, self.datatype) }
     }
 
     /// The buffer, unless the side says `MPI_IN_PLACE`.
     #[inline(always)]
     pub fn unless_in_place(self, comm: &Communicator) -> Result<Option<Buffer>> {
         if is_in_place(self.address, comm) { Ok(None) } else { self.buffer().map(Some) }
-    }
-
-    #[inline(always)]
-    fn buffer_of(self, count: usize) -> Result<Buffer> {
-        refuse_in_place(self.address)?;
-        // SAFETY: The caller of `new` vouched for the memory.
-        unsafe { datatype::buffer(self.address, count, self.datatype) }
     }
 
     /// Refuses the one overlap that is plain to see, and that would give wrong bytes in silence.
@@ -105,12 +120,15 @@ impl PerPeer for Side {
     #[inline(always)]
     fn blocks(self, peers: usize) -> Result<Blocks> {
         let count = self.count.check(count)?;
-        let total = count.saturating_mul(peers);
-        self.buffer_of(total)?;
-        let datatype = (**datatype::committed(self.datatype)?).clone();
+        let datatype = datatype::committed(self.datatype)?;
+        let base = checked_address(
+            self.address,
+            count.saturating_mul(peers),
+            self.datatype,
+            datatype.size(),
+        )?;
         // SAFETY: The caller of `new` vouched for `count` elements for each peer.
-        let all = unsafe { Elements::new(self.address.cast_mut().cast(), total, datatype) };
-        Ok(Blocks::Even { all, count })
+        Ok(unsafe { Blocks::even(base, count, peers, &datatype) })
     }
 
     #[inline(always)]

@@ -20,7 +20,7 @@ unsafe fn grid(ndims: Arg<c_int>, dims: Array<c_int>, periods: Array<c_int>) -> 
     let axes = unsafe { dims.slice(ndims)?.iter().zip(periods.slice(ndims)?) };
     let axes =
         axes.map(|(&len, &periodic)| Ok(Axis { len: dimension(len)?, periodic: periodic != 0 }));
-    dims.pointer().check(|_| Ok::<_, Error>(Grid::new(axes.collect::<Result<_>>()?)?))
+    dims.pointer().check(|_| axes.collect::<Result<_>>()).map(Grid::new)
 }
 
 /// Checks that arrays of `maxdims` entries can describe `grid`.

@@ -58,6 +58,8 @@ static void grid_smaller_than_the_world(void) {
     MPI_Comm comm;
     MPI_Cart_create(WORLD, 0, NULL, NULL, 0, &comm);
     CHECK(world_rank ? comm == MPI_COMM_NULL : view_of(comm).size == 1);
+    MPI_Cart_create(WORLD, 2, (int[]){2, 0}, (int[]){1, 1}, 0, &comm);
+    CHECK(comm == MPI_COMM_NULL);
 }
 
 /* A star with rank 0 in the middle. */
