@@ -4,8 +4,8 @@
 use bytemuck::{Pod, Zeroable};
 use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
 use weft_btl::Key;
+use weft_btl::sync::{AtomicU32, AtomicU64};
 
 /// How many gets from one peer can be shared at once.
 pub const ERRANDS: usize = 16;

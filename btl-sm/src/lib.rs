@@ -8,6 +8,8 @@ mod errand;
 mod handshake;
 mod link;
 mod lobby;
+#[cfg(all(test, feature = "loom"))]
+mod models;
 mod module;
 mod remote;
 mod ring;

@@ -12,8 +12,8 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
-use std::sync::atomic::fence;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use weft_btl::sync::{Instant, fence};
 use weft_btl::{Access, Flow, Header, Key, Rank, Refusal, Regions, Sink, Span, Transfer};
 
 /// A ring that stays full for this long has no one reading it.

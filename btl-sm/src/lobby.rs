@@ -6,7 +6,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use weft_btl::sync::{AtomicU32, AtomicU64};
 use weft_btl::{Access, Key, Refusal, Span};
 
 /// Registrations beyond this many at once move through the ring instead.

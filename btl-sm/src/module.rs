@@ -65,7 +65,7 @@ impl Module {
 
     /// Pairs with each link's light fence.
     fn heavy_fence(&self) {
-        std::sync::atomic::fence(SeqCst);
+        weft_btl::sync::fence(SeqCst);
         if let Some(heavy) = self.heavy {
             heavy.fence();
         }

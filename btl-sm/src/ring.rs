@@ -13,8 +13,8 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
 use weft_btl::Header;
+use weft_btl::sync::{AtomicU32, AtomicU64};
 
 /// The longest payload that shares its header's cache line.
 pub const INLINE: usize = 32;
@@ -38,6 +38,11 @@ impl Shape {
     pub fn within(bytes: usize, longest_payload: usize) -> Self {
         let bulk = 1 << bytes.clamp(32 << 10, 256 << 10).ilog2();
         Self { slots: bulk / 256, bulk: bulk.max(4 * longest_payload.next_power_of_two() as u32) }
+    }
+
+    #[cfg(all(test, feature = "loom"))]
+    pub fn exactly(slots: u32, bulk: u32) -> Self {
+        Self { slots, bulk }
     }
 
     fn bulk_offset(self) -> usize {

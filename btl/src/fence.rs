@@ -3,12 +3,13 @@
 //! A [`light`] fence and a [`Heavy::fence`] together order memory as two full fences would.
 
 use rustix::thread::{MembarrierCommand, membarrier};
-use std::sync::atomic::{Ordering, compiler_fence};
+use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
 /// The frequent side's fence. It is enough only if this process holds the matching [`Heavy`].
 #[inline(always)]
 pub fn light() {
-    compiler_fence(Ordering::SeqCst);
+    // A model has no asymmetric fences, so there both sides take the full one that they amount to.
+    if cfg!(feature = "loom") { crate::sync::fence(SeqCst) } else { compiler_fence(SeqCst) }
 }
 
 /// The right to issue the rare side's fence. Obtaining one takes microseconds while the process has
@@ -31,6 +32,9 @@ impl Heavy {
 
     /// Makes every running thread in scope pass a full fence before this returns.
     pub fn fence(self) {
+        if cfg!(feature = "loom") {
+            return crate::sync::fence(SeqCst);
+        }
         // Once registered, the call fails only while the kernel is short of memory.
         while let Err(error) = membarrier(self.0) {
             assert_eq!(

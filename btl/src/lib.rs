@@ -15,6 +15,7 @@ pub mod plugin;
 mod proof;
 mod queue;
 mod regions;
+pub mod sync;
 mod transport;
 
 pub use attributes::{Attributes, Operations};

@@ -1,10 +1,10 @@
 //! Sleeping for long, which an [`Observer`] gets to hear of.
 
 use super::Pml;
-use super::sleep::{Alarms, poll};
+use super::sleep::Alarms;
+use super::system::{poll, wait_on};
 use crate::{Doze, Observer};
 use rustix::event::Timespec;
-use rustix::thread::futex;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -42,7 +42,7 @@ impl Pml {
     pub(super) fn sleep_behind_watcher(&self, generation: u32, doze: Doze) {
         let current = &self.alarms.generation;
         let wakes = |limit: Option<&Timespec>| {
-            let _ = futex::wait(current, futex::Flags::PRIVATE, generation, limit);
+            wait_on(current, generation, limit);
             current.load(Relaxed) != generation
         };
         if let Some(observer) = self.observer.get() {

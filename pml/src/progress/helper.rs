@@ -5,17 +5,16 @@
 //! when the program has stayed away does it take over. It also watches, always, for the transports'
 //! rare events, such as a new connection or a peer's death.
 
-use super::sleep::{clear, poll};
+use super::system::{clear, new_timer, poll, spawn, start_timer};
 use super::{Caller, Pml, Shared};
-use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use weft_btl::sync::thread::JoinHandle;
+use weft_btl::sync::{AtomicBool, Instant};
 
 /// The helper thread's name.
 pub const HELPER_THREAD: &str = "weft-helper";
@@ -36,12 +35,11 @@ pub(super) struct Helper {
 
 impl Helper {
     pub fn new() -> io::Result<Self> {
-        let flags = TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK;
         Ok(Self {
-            timer: rustix::time::timerfd_create(TimerfdClockId::Monotonic, flags)?,
-            called: false.into(),
-            wanted: false.into(),
-            stopping: false.into(),
+            timer: new_timer()?,
+            called: AtomicBool::new(false),
+            wanted: AtomicBool::new(false),
+            stopping: AtomicBool::new(false),
             thread: Mutex::new(None),
         })
     }
@@ -65,10 +63,7 @@ impl Helper {
 
     #[cold]
     fn wake_after(&self, delay: Duration) {
-        let it_value = Timespec { tv_sec: 0, tv_nsec: delay.subsec_nanos().into() };
-        let once = Itimerspec { it_interval: Timespec::default(), it_value };
-        rustix::time::timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &once)
-            .expect("the timer and its delay are valid");
+        start_timer(&self.timer, delay);
     }
 }
 
@@ -88,9 +83,8 @@ pub fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
 
 impl Pml {
     pub(super) fn start_helper(self: &Arc<Self>) -> io::Result<()> {
-        let (pml, builder) =
-            (Arc::clone(self), std::thread::Builder::new().name(HELPER_THREAD.into()));
-        let thread = with_signals_blocked(|| builder.spawn(move || pml.help()))?;
+        let pml = Arc::clone(self);
+        let thread = with_signals_blocked(|| spawn(HELPER_THREAD, move || pml.help()))?;
         *self.helper.thread.lock().unwrap_or_else(PoisonError::into_inner) = Some(thread);
         Ok(())
     }

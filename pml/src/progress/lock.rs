@@ -9,8 +9,8 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr};
 use weft_btl::fence::{self, Heavy};
+use weft_btl::sync::{AtomicBool, AtomicPtr, spin_loop, thread};
 
 /// Entries in a row that earn a thread the bias. It doubles whenever that turns out a mistake.
 const FIRST_STREAK: u32 = 16;
@@ -63,6 +63,7 @@ pub(super) struct Held<'a, T> {
 #[inline(always)]
 fn this_thread() -> usize {
     std::cfg_select! {
+        feature = "loom" => { weft_btl::sync::model::this_thread() }
         target_arch = "x86_64" => {
             let thread;
             // SAFETY: the ABI keeps the thread pointer at offset 0 of the `fs` segment. Reading it
@@ -81,11 +82,7 @@ fn this_thread() -> usize {
 
 fn spin_while(blocked: impl Fn() -> bool) {
     for spins in (0..).take_while(|_: &u64| blocked()) {
-        if spins < SPINS_BEFORE_YIELD.into() {
-            std::hint::spin_loop()
-        } else {
-            std::thread::yield_now()
-        }
+        if spins < SPINS_BEFORE_YIELD.into() { spin_loop() } else { thread::yield_now() }
     }
 }
 

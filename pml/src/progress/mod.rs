@@ -4,8 +4,12 @@ mod calls;
 mod doze;
 mod helper;
 mod lock;
+#[cfg(all(test, feature = "loom"))]
+mod models;
 mod patience;
 mod sleep;
+#[cfg_attr(feature = "loom", path = "models/system.rs")]
+mod system;
 
 pub use helper::{HELPER_THREAD, with_signals_blocked};
 

@@ -2,7 +2,8 @@
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use weft_btl::sync::Instant;
 
 /// Idle turns before the first yield, when nothing else wants the core.
 const MOST_SPINS: u32 = 1024;

@@ -1,16 +1,17 @@
 //! Sleeping in a wait. One sleeper, the watcher, has the transports' descriptors; the others wait
 //! for it or for any thread that makes something happen.
 
+use super::system::{clear, new_event, poll, signal, wake_all};
 use super::{Guard, Pml, Shared};
 use crate::{Doze, ProgressMode, Request};
-use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd};
-use rustix::thread::futex;
+use rustix::event::Timespec;
 use rustix::time::{ClockId, clock_gettime};
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
+use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicI64, AtomicU32};
 use weft_btl::Wakeups;
+use weft_btl::sync::AtomicU32;
 
 /// Who is asleep. It is kept under the lock.
 #[derive(Default)]
@@ -43,31 +44,14 @@ fn copy_all(descriptors: impl Iterator<Item = RawFd>) -> io::Result<Vec<OwnedFd>
         .collect()
 }
 
-/// Waits until a descriptor is readable, or a signal comes, and answers which are.
-pub(super) fn poll<'a>(
-    descriptors: impl Iterator<Item = &'a OwnedFd>,
-    limit: Option<&Timespec>,
-) -> Vec<bool> {
-    let mut watched: Vec<PollFd> =
-        descriptors.map(|fd| PollFd::from_borrowed_fd(fd.as_fd(), PollFlags::IN)).collect();
-    // A failure leaves all unready, which is a wake-up for nothing.
-    let _ = rustix::event::poll(&mut watched, limit);
-    watched.iter().map(|fd| !fd.revents().is_empty()).collect()
-}
-
-/// Empties an event or timer descriptor.
-pub(super) fn clear(descriptor: &OwnedFd) {
-    let _ = rustix::io::read(descriptor, &mut [0; 8]);
-}
-
 impl Alarms {
     pub fn new(wakeups: impl Iterator<Item = Wakeups>) -> io::Result<Self> {
         let wakeups: Vec<Wakeups> = wakeups.collect();
         Ok(Self {
             traffic: copy_all(wakeups.iter().map(|wakeups| wakeups.traffic))?,
             rare: copy_all(wakeups.iter().map(|wakeups| wakeups.alarm))?,
-            nudge: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
-            generation: 0.into(),
+            nudge: new_event()?,
+            generation: AtomicU32::new(0),
             last_due: 0.into(),
         })
     }
@@ -122,10 +106,10 @@ impl Pml {
             return;
         }
         if sleepers.has_watcher {
-            let _ = rustix::io::write(&self.alarms.nudge, &1u64.to_ne_bytes());
+            signal(&self.alarms.nudge);
         }
         self.alarms.generation.fetch_add(1, Relaxed);
-        let _ = futex::wake(&self.alarms.generation, futex::Flags::PRIVATE, i32::MAX as u32);
+        wake_all(&self.alarms.generation);
         sleepers.any_unwoken = false;
     }
 

@@ -26,6 +26,8 @@ pub(crate) use credit::cost_of;
 pub(crate) use inbound::Piece;
 pub(crate) use outbound::{Operation, OperationKind, Phase};
 pub(crate) use peer::{Peer, Rail, RailState};
+#[cfg(all(test, feature = "loom"))]
+pub(crate) use sequence::FIRST as FIRST_SEQUENCE;
 pub(crate) use sequence::Incoming;
 
 use crate::matcher::{Posted, Unexpected};

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, VecDeque};
 use weft_btl::{Header, Rank};
 
 /// Numbers start just short of their wrap on the wire, so that every job shows it to be harmless.
-const FIRST: u64 = (1 << 32) - 20;
+pub(crate) const FIRST: u64 = (1 << 32) - 20;
 /// What a packet counts for beyond its payload, so that empty ones are bounded too.
 const PACKET_WEIGHT: usize = 256;
 /// A receipt is due after this much has arrived.
