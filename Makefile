@@ -1,6 +1,8 @@
 # make install [PREFIX=DIR]   build, and install into DIR
 # make stage                  install into target/stage, where the tests look
 # make test                   install what the tests lack, then run them all
+# make models                 check the lock-free code with loom; `make test` does so too
+# make soak                   simulate SEEDS jobs, then run checked traffic for SOAK_SECONDS
 # make docs                   regenerate docs/parameters.md from the code
 # make conformance            run outside suites; ARGS=--help tells how to choose among them
 # make dist                   build target/dist/weft-VERSION-ARCH.tar.gz, which works anywhere
@@ -9,6 +11,8 @@
 PREFIX ?= /usr/local
 PROFILE ?= release
 CARGO ?= cargo
+SEEDS ?= 100000
+SOAK_SECONDS ?= 600
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 BUILT := $(TARGET)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
@@ -18,7 +22,7 @@ ROOT = $(DESTDIR)$(PREFIX)
 HAS_CLANG := $(or $(LIBCLANG_PATH),$(shell /sbin/ldconfig -p | grep -E 'libclang(-[0-9]+)?\.so'))
 HAS_VERBS := $(and $(HAS_CLANG),$(shell pkg-config --exists libibverbs librdmacm 2>/dev/null && echo yes))
 
-.PHONY: conformance build install stage test docs dist
+.PHONY: conformance build install stage test models soak docs dist
 
 build:
 	$(CARGO) build --profile $(PROFILE) -p weft-cli -p weft-mpi $(if $(HAS_VERBS),-p weft-btl-openib)
@@ -52,6 +56,14 @@ test:
 	$(MAKE) --no-print-directory stage
 	$(CARGO) test --workspace --no-run
 	PROFILE=$(PROFILE) timeout --foreground 30m $(CARGO) test --workspace --no-fail-fast
+	$(MAKE) --no-print-directory models
+
+models:
+	$(CARGO) test -p weft-pml -p weft-btl-sm --lib --features loom -- models::
+
+soak: stage
+	WEFT_SEEDS=0..$(SEEDS) $(CARGO) test --profile soak -p weft-pml --test simulator
+	WEFT_SOAK_SECONDS=$(SOAK_SECONDS) $(CARGO) test -p weft-tests --test progress -- --nocapture threads_mix
 
 docs: stage
 	"$(TARGET)/stage/bin/weft" info --markdown > docs/parameters.md
