@@ -3,10 +3,9 @@
 use std::cell::Cell;
 
 use weft_comm::request::State;
-use weft_pml::{Engine, Outcome, Pml};
+use weft_pml::{Engine, Pml};
 
-use super::single::wait_while_pending;
-use super::{Mode, as_plain, conclude, state};
+use super::{Mode, Step, conclude, conclude_in_full, state, try_end};
 use crate::lifecycle::runtime;
 use crate::prelude::*;
 use crate::{errhandler, status};
@@ -55,8 +54,11 @@ impl Statuses {
 struct Failures(Vec<(usize, Error)>);
 
 impl Failures {
+    #[inline]
     fn note(&mut self, position: usize, result: Result<()>) {
-        self.0.extend(result.err().map(|error| (position, error)));
+        if let Err(error) = result {
+            self.0.push((position, error));
+        }
     }
 
     #[inline]
@@ -90,44 +92,51 @@ impl Patience {
     }
 }
 
-/// Ends the plain requests from `*next` on that went well. Says whether there is a reason to leave
-/// the lock: the end of the array, or a request that needs more care.
+/// Waits for the requests from `next` on and ends them, up to the first that is involved. Gives the
+/// index of that one, or the array's length.
 #[inline(always)]
-fn take_plain(
-    engine: &mut Engine,
-    requests: Requests,
-    statuses: &[MPI_Status],
-    next: &mut usize,
-) -> bool {
-    while let Some(request) = requests.handles.get(*next) {
-        let Some(plain) = as_plain(request.get()) else { break };
-        match engine.peek(plain) {
-            Ok(None) => return false,
-            Ok(Some(found)) if matches!(found.outcome, Outcome::Done) => {
-                status::write(&found, statuses.get(*next));
+fn end_in_order(pml: &Pml, requests: Requests, statuses: &[MPI_Status], mut next: usize) -> usize {
+    pml.wait_until(
+        #[inline(always)]
+        move |engine| {
+            while let Some(request) = requests.handles.get(next) {
+                match try_end(engine, request, statuses.get(next)) {
+                    Step::Pending => return None,
+                    Step::Ended => next += 1,
+                    Step::Involved => break,
+                }
             }
-            _ => break,
-        }
-        let _ = engine.take(plain);
-        request.set(MPI_REQUEST_NULL);
-        *next += 1;
-    }
-    true
+            Some(next)
+        },
+    )
 }
 
+#[inline(always)]
 pub fn mpi_waitall(requests: Requests, statuses: Statuses) -> Result<()> {
     let (pml, statuses) = (&runtime()?.pml, statuses.beside(requests));
-    let (mut next, mut failures) = (0, Failures::default());
-    while next < requests.handles.len() {
-        pml.wait_until(|engine| take_plain(engine, requests, statuses, &mut next).then_some(()));
-        let Some(request) = requests.handles.get(next) else { break };
-        wait_while_pending(pml, request.get())?;
-        match conclude(pml, request, statuses.get(next), Mode::Consume) {
+    match end_in_order(pml, requests, statuses, 0) {
+        all if all == requests.handles.len() => Ok(()),
+        involved => wait_for_the_rest(pml, requests, statuses, involved),
+    }
+}
+
+#[inline(never)]
+fn wait_for_the_rest(
+    pml: &Pml,
+    requests: Requests,
+    statuses: &[MPI_Status],
+    mut involved: usize,
+) -> Result<()> {
+    let mut failures = Failures::default();
+    while let Some(request) = requests.handles.get(involved) {
+        // A bad handle is the call's own error, not one for a status.
+        state(&mut pml.lock(), request.get())?;
+        match conclude_in_full(pml, request, statuses.get(involved), Mode::Consume) {
             // The other requests may depend on this one, so waiting on could hide the error.
             Err(error) if errhandler::is_fatal(&error) => return Err(error),
-            result => failures.note(next, result),
+            result => failures.note(involved, result),
         }
-        next += 1;
+        involved = end_in_order(pml, requests, statuses, involved + 1);
     }
     failures.report(statuses)
 }

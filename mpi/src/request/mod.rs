@@ -9,7 +9,7 @@ use std::any::Any;
 use std::sync::LazyLock;
 
 use weft_comm::request::{Operation, State};
-use weft_pml::{Engine, Pml, Request, Stale};
+use weft_pml::{Engine, Outcome, Pml, Request, Stale};
 
 use crate::prelude::*;
 use crate::status;
@@ -104,8 +104,74 @@ fn state(engine: &mut Engine, request: MPI_Request) -> Result<State> {
     }
 }
 
+/// What came of [`try_end`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Step {
+    Pending,
+    Ended,
+    /// It has failed, is bad, or needs work outside the lock. Nothing has been done to it.
+    Involved,
+}
+
+/// Ends a request there and then, if it went well and needs nothing but the engine.
+#[inline(always)]
+fn try_end(engine: &mut Engine, request: Out<MPI_Request>, out: Option<&MPI_Status>) -> Step {
+    let Some(plain) = as_plain(request.get()) else {
+        return try_end_round(engine, request.get(), out);
+    };
+    if plain == Request::SENT {
+        status::write(&weft_pml::Status::SENT, out);
+    } else {
+        match engine.peek(plain) {
+            Ok(None) => return Step::Pending,
+            Ok(Some(found)) if matches!(found.outcome, Outcome::Done) => {
+                let _ = engine.take(plain);
+                status::write(&found, out);
+            }
+            _ => return Step::Involved,
+        }
+    }
+    request.set(MPI_REQUEST_NULL);
+    Step::Ended
+}
+
+/// [`try_end`] for the requests whose handles stay as they are: persistent ones, and the null one.
+#[inline(never)]
+fn try_end_round(engine: &mut Engine, request: MPI_Request, out: Option<&MPI_Status>) -> Step {
+    if request == MPI_REQUEST_NULL {
+        status::write_empty(out);
+        return Step::Ended;
+    }
+    let Some(object) = handle::find(request) else { return Step::Involved };
+    let operation = &object.operation;
+    match operation.state(engine) {
+        State::Pending => return Step::Pending,
+        State::Inactive => status::write_empty(out),
+        State::Complete(found) if found.outcome == Outcome::Done && operation.is_persistent() => {
+            operation.retire(engine);
+            status::write(&found, out);
+        }
+        State::Complete(_) => return Step::Involved,
+    }
+    Step::Ended
+}
+
 /// Reports on a request that is no longer pending.
+#[inline]
 fn conclude(
+    pml: &Pml,
+    request: Out<MPI_Request>,
+    out: Option<&MPI_Status>,
+    mode: Mode,
+) -> Result<()> {
+    if mode == Mode::Consume && try_end(&mut pml.lock(), request, out) == Step::Ended {
+        return Ok(());
+    }
+    conclude_in_full(pml, request, out, mode)
+}
+
+#[inline(never)]
+fn conclude_in_full(
     pml: &Pml,
     request: Out<MPI_Request>,
     out: Option<&MPI_Status>,

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use weft_comm::request::State;
 use weft_pml::{Engine, Pml, Stale};
 
-use super::{Ending, Mode, as_plain, conclude, object, stale, state};
+use super::{Ending, Mode, Step, as_plain, conclude_in_full, object, stale, state, try_end};
 use crate::lifecycle::runtime;
 use crate::prelude::*;
 use crate::status::deliver;
@@ -27,37 +27,27 @@ fn wait_for_any_kind(
     request: Out<MPI_Request>,
     status: Option<&MPI_Status>,
 ) -> Result<()> {
-    wait_while_pending(pml, request.get())?;
-    conclude(pml, request, status, Mode::Consume)
+    let look = |engine: &mut Engine| try_end(engine, request, status);
+    match pml.wait_until(|engine| Some(look(engine)).filter(|&step| step != Step::Pending)) {
+        Step::Involved => conclude_in_full(pml, request, status, Mode::Consume),
+        _ => Ok(()),
+    }
 }
 
-/// Fails only if the handle is bad.
-pub(super) fn wait_while_pending(pml: &Pml, request: MPI_Request) -> Result<()> {
-    pml.wait_until(|engine| match state(engine, request) {
-        Ok(State::Pending) => None,
-        other => Some(other.map(drop)),
-    })
-}
-
-#[inline]
-fn test(
-    request: Out<MPI_Request>,
-    flag: Out<c_int>,
-    status: Option<&MPI_Status>,
-    mode: Mode,
-) -> Result<()> {
-    let pml = &runtime()?.pml;
-    let pending = matches!(pml.test(|engine| state(engine, request.get()))?, State::Pending);
-    flag.set((!pending).into());
-    if pending { Ok(()) } else { conclude(pml, request, status, mode) }
-}
-
+#[inline(always)]
 pub fn mpi_test(
     request: Out<MPI_Request>,
     flag: Out<c_int>,
     status: Option<&MPI_Status>,
 ) -> Result<()> {
-    test(request, flag, status, Mode::Consume)
+    let pml = &runtime()?.pml;
+    let step = pml.test(|engine| try_end(engine, request, status));
+    flag.set((step != Step::Pending).into());
+    if step == Step::Involved {
+        conclude_in_full(pml, request, status, Mode::Consume)
+    } else {
+        Ok(())
+    }
 }
 
 pub fn mpi_request_get_status(
@@ -65,7 +55,10 @@ pub fn mpi_request_get_status(
     flag: Out<c_int>,
     status: Option<&MPI_Status>,
 ) -> Result<()> {
-    test(&Cell::new(request), flag, status, Mode::Inspect)
+    let pml = &runtime()?.pml;
+    let pending = pml.test(|engine| state(engine, request))? == State::Pending;
+    flag.set((!pending).into());
+    if pending { Ok(()) } else { conclude_in_full(pml, &Cell::new(request), status, Mode::Inspect) }
 }
 
 pub fn mpi_cancel(request: Out<MPI_Request>) -> Result<()> {

@@ -5,7 +5,8 @@ use weft_tests::{Job, Outcome, bin, workspace};
 
 /// A job to run on a cluster that lasts as long as it does.
 pub struct Cluster {
-    job: Job, hosts: u32,
+    job: Job,
+    hosts: u32,
 }
 
 impl Cluster {
