@@ -1,5 +1,9 @@
 //! Copying into memory that another core will read.
 
+/// From this length on, a string move repays the time that it takes to start.
+#[cfg(target_arch = "x86_64")]
+const STRING_MOVE_FROM: usize = 512;
+
 /// Asks for a line that is about to be written.
 #[inline(always)]
 pub fn prefetch_for_write<T>(line: &T) {
@@ -12,30 +16,26 @@ pub fn prefetch_for_write<T>(line: &T) {
     let _ = line;
 }
 
-/// Copies at most 32 bytes, as two moves that may overlap, which is quicker than a call.
+/// Fills room in a ring, whose lines the consumer's cache still holds.
+///
+/// A vector loop would fetch each of those lines only to overwrite it, which between distant cores
+/// takes three times as long as a string move, which claims whole lines unread.
 #[inline(always)]
-pub fn short(to: &mut [u8], from: &[u8]) {
-    #[inline(always)]
-    fn both_ends<const N: usize>(to: &mut [u8], from: &[u8]) {
-        let last = from.len() - N;
-        to[..N].copy_from_slice(&from[..N]);
-        to[last..from.len()].copy_from_slice(&from[last..]);
+pub fn fill(room: &mut [u8], payload: &[u8]) {
+    let (to, from, len) = (room[..payload.len()].as_mut_ptr(), payload.as_ptr(), payload.len());
+    #[cfg(target_arch = "x86_64")]
+    if len >= STRING_MOVE_FROM && std::arch::is_x86_feature_detected!("ermsb") {
+        // SAFETY: both slices hold `len` bytes, and one is borrowed exclusively. The stores of a
+        // string move are ordered before any later store, such as the one that publishes them.
+        unsafe {
+            std::arch::asm!(
+                "rep movsb",
+                inout("rdi") to => _, inout("rsi") from => _, inout("rcx") len => _,
+                options(nostack, preserves_flags),
+            );
+        }
+        return;
     }
-    match from.len() {
-        8..=16 => both_ends::<8>(to, from),
-        17.. => both_ends::<16>(to, from),
-        4.. => both_ends::<4>(to, from),
-        2.. => both_ends::<2>(to, from),
-        1 => to[0] = from[0],
-        0 => {}
-    }
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Copier;
-
-impl Copier {
-    pub fn copy(&mut self, to: &mut [u8], from: &[u8]) {
-        to.copy_from_slice(from);
-    }
+    // SAFETY: both slices hold `len` bytes, and one is borrowed exclusively.
+    unsafe { weft_btl::copy_bytes(from, to, len) }
 }

@@ -39,7 +39,7 @@ weft_mca::params! {
         eager_limit: ByteSize = ByteSize::kib(64),
         /// Longest payload of one fragment. The receiver copies one out while the next goes in.
         #[mca(range = 128..=1 << 20)]
-        max_send_size: ByteSize = ByteSize::kib(8),
+        max_send_size: ByteSize = ByteSize::kib(16),
         /// Shortest message that is copied straight between processes rather than through the ring.
         #[mca(level = 5)]
         min_single_copy_size: ByteSize = ByteSize::kib(512),

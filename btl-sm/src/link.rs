@@ -14,7 +14,10 @@ use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::time::Duration;
 use weft_btl::sync::{Instant, fence};
-use weft_btl::{Access, Flow, Header, Key, Rank, Refusal, Regions, Sink, Span, Transfer};
+use weft_btl::{
+    Access, Descriptor, Flow, Header, Key, Order, Rank, Refusal, Regions, Sent, Sink, Span,
+    Transfer,
+};
 
 /// A ring that stays full for this long has no one reading it.
 const NEGLECT: Duration = Duration::from_millis(1);
@@ -90,6 +93,22 @@ impl Link {
         if self.fenced { fence(SeqCst) } else { weft_btl::fence::light() }
     }
 
+    #[inline(always)]
+    pub fn push(
+        &mut self,
+        descriptor: &mut Descriptor,
+        header: &Header,
+        payload: &[u8],
+    ) -> Result<Sent, Refusal> {
+        descriptor.clone().take_only_queue()?;
+        if !self.outgoing.push(header, payload, false) {
+            return Err(self.refuse());
+        }
+        descriptor.order = Order::of_queue(0);
+        self.announce();
+        Ok(Sent::Gone)
+    }
+
     /// Follows each fragment. It tells the peer, unless that is watching anyway.
     #[inline(always)]
     pub fn announce(&self) {
@@ -104,6 +123,8 @@ impl Link {
     /// Delivers what has arrived, up to a ringful; `Enough` if the sink said so.
     #[inline(always)]
     pub fn deliver(&mut self, sink: &mut dyn Sink) -> Result<Flow, Corrupt> {
+        // Most messages are answered, and claiming the line for that takes longer than making it.
+        self.outgoing.prepare();
         let mut flow = Flow::Continue;
         for _ in 0..self.incoming.capacity() {
             let Some(popped) = self.incoming.pop(|fragment| match fragment.internal {

@@ -103,7 +103,7 @@ impl Module {
         });
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn deliver(&mut self, rank: Rank, sink: &mut dyn Sink) -> Flow {
         let Ok(link) = link(&mut self.links, rank) else { return Flow::Continue };
         let delivered = link.deliver(sink);
@@ -168,14 +168,10 @@ impl Module {
                 _ => break true,
             }
         };
-        self.deliver(rank, sink);
+        self.watch(rank);
+        while self.deliver(rank, sink) == Flow::Enough {}
         if ended {
-            while self::link(&mut self.links, rank).is_ok_and(|link| link.incoming.is_ready()) {
-                self.deliver(rank, sink);
-            }
             self.lose(rank, "its process has ended", sink);
-        } else {
-            self.watch(rank);
         }
     }
 
@@ -185,6 +181,51 @@ impl Module {
             self.disconnect(rank);
             sink.lost(rank, reason);
         }
+    }
+
+    #[inline(never)]
+    fn send_any(
+        &mut self,
+        descriptor: &mut Descriptor,
+        header: &Header,
+        payload: &[u8],
+    ) -> Result<Sent, Refusal> {
+        self.link_for(descriptor, payload.len())?.push(descriptor, header, payload)
+    }
+
+    /// A poll that has found something to look at.
+    #[inline(never)]
+    fn poll_thoroughly(&mut self, sweep: Sweep, sink: &mut dyn Sink) -> bool {
+        if self.lobby.is_knocked() {
+            self.answer_knocks();
+        }
+        let (mut happened, mut place) = (false, 0);
+        while let Some(&rank) = self.watched.get(place) {
+            place += 1;
+            if link(&mut self.links, rank).is_ok_and(|link| link.incoming.is_ready()) {
+                happened = true;
+                while self.deliver(rank, sink) == Flow::Enough {
+                    if sweep == Sweep::Quick {
+                        // The next poll begins with another link, so that none is starved.
+                        if place < self.watched.len() {
+                            self.watched.rotate_left(place);
+                        }
+                        return true;
+                    }
+                }
+            }
+        }
+        if self.has_side_work {
+            happened |= self.do_side_work(sweep, sink);
+        }
+        if self.watched.len() > ALWAYS_WATCHED {
+            self.polls += 1;
+            if self.polls == REVIEW_INTERVAL {
+                self.polls = 0;
+                self.review();
+            }
+        }
+        happened
     }
 
     #[inline(always)]
@@ -237,12 +278,13 @@ impl Btl for Module {
         header: &Header,
         payload: &[u8],
     ) -> Result<Sent, Refusal> {
-        let link = self.link_for(descriptor, payload.len())?;
-        if !link.outgoing.push(header, payload, false) {
-            return Err(link.refuse());
+        // The commonest case has a copy of its own, which calls nothing and so saves no registers.
+        match link(&mut self.links, descriptor.peer) {
+            Ok(link) if link.outgoing.has_slot_for(payload) => {
+                link.push(descriptor, header, payload)
+            }
+            _ => self.send_any(descriptor, header, payload),
         }
-        link.announce();
-        descriptor.take_only_queue().map(|()| Sent::Gone)
     }
 
     fn alloc(&mut self, descriptor: &Descriptor, len: usize) -> Result<&mut [u8], Refusal> {
@@ -297,36 +339,13 @@ impl Btl for Module {
     }
 
     fn poll(&mut self, sweep: Sweep, sink: &mut dyn Sink) -> bool {
-        if self.lobby.is_knocked() {
-            self.answer_knocks();
-        }
-        let (mut happened, mut place) = (false, 0);
-        while let Some(&rank) = self.watched.get(place) {
-            place += 1;
-            if link(&mut self.links, rank).is_ok_and(|link| link.incoming.is_ready()) {
-                happened = true;
-                while self.deliver(rank, sink) == Flow::Enough {
-                    if sweep == Sweep::Quick {
-                        // The next poll begins with another link, so that none is starved.
-                        if place < self.watched.len() {
-                            self.watched.rotate_left(place);
-                        }
-                        return true;
-                    }
-                }
-            }
-        }
-        if self.has_side_work {
-            happened |= self.do_side_work(sweep, sink);
-        }
-        if self.watched.len() > ALWAYS_WATCHED {
-            self.polls += 1;
-            if self.polls == REVIEW_INTERVAL {
-                self.polls = 0;
-                self.review();
-            }
-        }
-        happened
+        let is_ready = |&rank: &Rank| matches!(self.links.get(rank as usize), Some(Some(link)) if link.incoming.is_ready());
+        let is_idle = !(self.lobby.is_knocked() | self.has_side_work)
+            && match self.watched.as_slice() {
+                [only] => !is_ready(only),
+                several => several.len() <= ALWAYS_WATCHED && !several.iter().any(is_ready),
+            };
+        !is_idle && self.poll_thoroughly(sweep, sink)
     }
 
     fn wakeups(&self) -> Wakeups {

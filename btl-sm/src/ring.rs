@@ -4,7 +4,7 @@
 //! payload. A longer payload goes in a second ring of plain bytes. Neither end trusts an index or
 //! a length that the other has written.
 
-use crate::copy::{self, Copier};
+use crate::copy;
 use crate::errand::{ERRANDS, Errand};
 use crate::segment::{Segment, Shareable};
 use bytemuck::{Pod, Zeroable};
@@ -152,14 +152,13 @@ pub struct Producer {
     consumed: u64,
     /// The length of the payload that has been lent, and the bulk position after it.
     lent: (u32, u32),
-    copier: Copier,
 }
 
 impl Producer {
     pub fn create(shape: Shape) -> io::Result<(Self, OwnedFd)> {
         let (segment, file) = Segment::create(shape.len())?;
         let cursor = Cursor::new(segment, shape);
-        Ok((Self { cursor, consumed: 0, lent: (0, 0), copier: Copier::default() }, file))
+        Ok((Self { cursor, consumed: 0, lent: (0, 0) }, file))
     }
 
     #[inline(always)]
@@ -168,10 +167,14 @@ impl Producer {
     }
 
     #[inline(always)]
-    fn fits(&self, bulk_end: u32) -> bool {
-        let Cursor { position, shape, .. } = self.cursor;
-        position.wrapping_sub(self.consumed as u32) < shape.slots
-            && bulk_end.wrapping_sub((self.consumed >> 32) as u32) <= shape.bulk
+    fn has_slot(&self) -> bool {
+        self.cursor.position.wrapping_sub(self.consumed as u32) < self.cursor.shape.slots
+    }
+
+    #[inline(always)]
+    fn fits(&self, len: usize, bulk_end: u32) -> bool {
+        let bulk_in_use = bulk_end.wrapping_sub((self.consumed >> 32) as u32);
+        self.has_slot() && (len <= INLINE || bulk_in_use <= self.cursor.shape.bulk)
     }
 
     /// Looks at the consumer's progress; true if there has been any since the last look.
@@ -192,6 +195,12 @@ impl Producer {
         self.consumed as u32 == self.cursor.position
     }
 
+    /// Starts to take the next slot over from the consumer, which may be spinning on it.
+    #[inline(always)]
+    pub fn prepare(&self) {
+        copy::prefetch_for_write(self.cursor.slot(0));
+    }
+
     /// Lends room for the next fragment's payload, if there is any.
     #[inline(always)]
     pub fn lend(&mut self, len: usize) -> Option<&mut [u8]> {
@@ -200,7 +209,7 @@ impl Producer {
             _ if len <= self.cursor.shape.bulk as usize => self.cursor.next_bulk(len),
             _ => return None,
         };
-        if !(self.fits(bulk_end) || self.refresh() && self.fits(bulk_end)) {
+        if !(self.fits(len, bulk_end) || self.refresh() && self.fits(len, bulk_end)) {
             return None;
         }
         self.lent = (len as u32, bulk_end);
@@ -225,23 +234,16 @@ impl Producer {
     /// Sends a fragment; false if there is no room.
     #[inline(always)]
     pub fn push(&mut self, header: &Header, payload: &[u8], internal: bool) -> bool {
-        if payload.len() > INLINE {
-            return self.push_long(header, payload, internal);
-        }
         let Some(room) = self.lend(payload.len()) else { return false };
-        copy::short(room, payload);
+        copy::fill(room, payload);
         self.publish(header, internal);
         true
     }
 
-    #[inline(never)]
-    fn push_long(&mut self, header: &Header, payload: &[u8], internal: bool) -> bool {
-        let mut copier = self.copier;
-        let Some(room) = self.lend(payload.len()) else { return false };
-        copier.copy(room, payload);
-        self.copier = copier;
-        self.publish(header, internal);
-        true
+    /// Whether a payload fits the next slot itself, and that is known to be free.
+    #[inline(always)]
+    pub fn has_slot_for(&self, payload: &[u8]) -> bool {
+        payload.len() <= INLINE && self.has_slot()
     }
 }
 

@@ -7,6 +7,7 @@ mod attributes;
 mod component;
 #[cfg(feature = "conformance")]
 pub mod conformance;
+mod copy;
 mod descriptor;
 pub mod fence;
 mod job;
@@ -20,6 +21,7 @@ mod transport;
 
 pub use attributes::{Attributes, Operations};
 pub use component::{Component, Device, Fact, Linked, Provider, Unusable};
+pub use copy::copy_bytes;
 pub use descriptor::{Descriptor, Header, Order, Priority, Refusal, Sent};
 pub use job::{Job, Rank};
 pub use memory::{Access, Key, Span, Transfer};

@@ -4,8 +4,10 @@ use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::Arc;
 
-use crate::Datatype;
+use weft_btl::copy_bytes;
+
 use crate::layout::Repeat;
+use crate::{Bytes, Datatype};
 
 /// Elements at an address. Any range of their packed bytes can be read or written, in any order.
 #[derive(Clone)]
@@ -74,6 +76,17 @@ impl Buffer {
         // SAFETY: with no layout there are `len` bytes at `base`, and borrowing them is packing
         // from them, for which the constructor's caller vouched.
         self.layout.is_none().then(|| unsafe { std::slice::from_raw_parts(base, self.len) })
+    }
+
+    /// The same memory as [`Bytes`], unless it is scattered.
+    #[inline(always)]
+    pub fn into_bytes(self) -> Result<Bytes, Self> {
+        let Self { base, len, layout } = self;
+        match layout {
+            // SAFETY: the promise made for this buffer is the same.
+            None => Ok(unsafe { Bytes::new(base, len) }),
+            Some(layout) => Err(Self { base, len, layout: Some(layout) }),
+        }
     }
 
     /// Keeps the first `len` packed bytes at most.
@@ -145,7 +158,7 @@ impl Buffer {
         // SAFETY: the range lies within the packed bytes, which the constructor's caller vouched for.
         unsafe {
             match &self.layout {
-                None => ptr::copy_nonoverlapping(self.base.wrapping_add(offset), out, len),
+                None => copy_bytes(self.base.wrapping_add(offset), out, len),
                 Some(layout) => layout.pack(self.base, offset..offset + len, out),
             }
         }
@@ -153,13 +166,13 @@ impl Buffer {
 
     /// # Safety
     /// `bytes` must be `len` readable bytes apart from the buffer's.
-    #[inline]
+    #[inline(always)]
     unsafe fn unpack_raw(&self, offset: usize, bytes: *const u8, len: usize) {
         self.check(offset, len);
         // SAFETY: the range lies within the packed bytes, which the constructor's caller vouched for.
         unsafe {
             match &self.layout {
-                None => ptr::copy_nonoverlapping(bytes, self.base.wrapping_add(offset), len),
+                None => copy_bytes(bytes, self.base.wrapping_add(offset), len),
                 Some(layout) => layout.unpack(self.base, offset..offset + len, bytes),
             }
         }

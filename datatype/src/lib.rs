@@ -7,6 +7,7 @@
 mod array;
 mod bounds;
 mod buffer;
+mod bytes;
 mod construct;
 mod datatype;
 mod error;
@@ -17,6 +18,7 @@ mod reduce;
 
 pub use array::{Distribution, Order, Share, Slice};
 pub use buffer::Buffer;
+pub use bytes::Bytes;
 pub use construct::MAX_DEPTH;
 pub use datatype::Datatype;
 pub use error::Error;

@@ -30,7 +30,11 @@ pub fn write_empty(out: Option<&MPI_Status>) {
 #[inline(always)]
 pub fn deliver(status: &Status, out: Option<&MPI_Status>) -> Result<()> {
     write(status, out);
-    if matches!(status.outcome, Outcome::Done) { Ok(()) } else { verdict(status) }
+    if matches!(status.outcome, Outcome::Done) {
+        return Ok(());
+    }
+    let status = *status;
+    weft_pml::out_of_line(move || verdict(&status))
 }
 
 #[cold]

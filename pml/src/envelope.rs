@@ -18,6 +18,14 @@ pub struct Envelope {
 }
 
 impl Envelope {
+    /// Whether this, which may hold wildcards, matches a message's envelope.
+    #[inline(always)]
+    pub(crate) fn accepts(self, sent: Self) -> bool {
+        self.context == sent.context
+            && (self.source == sent.source || self.source == ANY_SOURCE)
+            && (self.tag == sent.tag || self.tag == ANY_TAG)
+    }
+
     /// The source and the tag in one word.
     #[inline]
     pub(crate) fn label(self) -> u64 {
@@ -60,6 +68,7 @@ pub enum SendMode {
 }
 
 /// The result of a send, a receive or a probe.
+#[repr(C)] // A fixed order, in which copying a status is word by word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Status {
     pub envelope: Envelope,

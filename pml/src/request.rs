@@ -73,10 +73,15 @@ pub(crate) struct Requests {
 }
 
 impl Requests {
-    #[inline]
+    #[inline(always)]
     pub fn begin(&mut self, state: State) -> Request {
+        self.begin_with(|| state)
+    }
+
+    #[inline(always)]
+    pub fn begin_with(&mut self, state: impl FnOnce() -> State) -> Request {
         self.incomplete += 1;
-        Request(self.records.insert(Record { state, released: false }))
+        Request(self.records.insert_with(|| Record { state: state(), released: false }))
     }
 
     /// A request that is complete from the start.
@@ -99,7 +104,7 @@ impl Requests {
     }
 
     /// Completes a request with the status that `conclude` makes of its last state.
-    #[inline]
+    #[inline(always)]
     pub fn finish_with(&mut self, request: Request, conclude: impl FnOnce(&State) -> Status) {
         let Some(record) = self.records.get_mut(request.0) else { return };
         record.state = State::Complete(conclude(&record.state));
@@ -131,12 +136,25 @@ impl Requests {
 
     #[inline]
     pub fn take(&mut self, request: Request) -> Result<Option<Status>, Stale> {
-        let status = self.peek(request)?;
-        if status.is_some() {
+        self.take_if(request, |_| true)
+    }
+
+    /// The status of a complete request, which is freed if `is_over` accepts that.
+    #[inline(always)]
+    pub fn take_if(
+        &mut self,
+        request: Request,
+        is_over: impl Fn(&Status) -> bool,
+    ) -> Result<Option<Status>, Stale> {
+        let Some(&Record { state: State::Complete(status), .. }) = self.records.get(request.0)
+        else {
+            return self.peek(request);
+        };
+        if is_over(&status) {
             // A complete record owns nothing, and forgetting it spares the hot path a call.
             std::mem::forget(self.records.remove(request.0));
         }
-        Ok(status)
+        Ok(Some(status))
     }
 
     pub fn release(&mut self, request: Request) {

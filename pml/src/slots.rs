@@ -47,6 +47,12 @@ impl<T> Default for Slots<T> {
 impl<T> Slots<T> {
     #[inline]
     pub fn insert(&mut self, value: T) -> Id {
+        self.insert_with(|| value)
+    }
+
+    /// Inserts a value that is made in its place.
+    #[inline(always)]
+    pub fn insert_with(&mut self, make: impl FnOnce() -> T) -> Id {
         if self.vacant as usize >= self.slots.len() {
             self.grow();
         }
@@ -54,7 +60,7 @@ impl<T> Slots<T> {
         let id = Id::new(self.vacant, slot.generation);
         self.vacant = slot.next_vacant;
         // The slot is vacant, so there is nothing to drop.
-        std::mem::forget(slot.value.replace(value));
+        std::mem::forget(slot.value.replace(make()));
         id
     }
 

@@ -13,7 +13,7 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use weft_datatype::{Buffer, Datatype, Predefined};
+use weft_datatype::{Buffer, Bytes, Datatype, Predefined};
 
 use crate::attributes;
 use crate::prelude::*;
@@ -117,17 +117,30 @@ pub unsafe fn buffer(
     count: usize,
     datatype: Arg<MPI_Datatype>,
 ) -> Result<Buffer> {
-    if let Some(object) = handle::find(datatype.value)
-        && let size @ 1.. = object.plain_size.load(Relaxed)
-        && let Some(len) = size.checked_mul(count)
-        && isize::try_from(len).is_ok()
-        && (buf.addr() >= FIRST_PAGE || len == 0)
-    {
-        // SAFETY: The elements are these bytes, for which the caller vouches.
-        return Ok(unsafe { Buffer::contiguous(buf.cast_mut().cast(), len) });
-    }
     // SAFETY: The caller's promise is the same.
-    unsafe { general_buffer(buf, count, datatype) }
+    unsafe {
+        match plain_bytes(buf.value, count, datatype.value) {
+            Some(bytes) => Ok(bytes.into()),
+            None => general_buffer(buf, count, datatype),
+        }
+    }
+}
+
+/// The quick way to a [`buffer`] that is contiguous and in order.
+///
+/// # Safety
+/// As for [`buffer`].
+#[inline(always)]
+pub unsafe fn plain_bytes(
+    buf: *const c_void,
+    count: usize,
+    datatype: MPI_Datatype,
+) -> Option<Bytes> {
+    let size = handle::find(datatype)?.plain_size.load(Relaxed);
+    let len = size.checked_mul(count).filter(|&len| size != 0 && isize::try_from(len).is_ok())?;
+    // SAFETY: The elements are these bytes, for which the caller vouches.
+    (buf.addr() >= FIRST_PAGE || len == 0)
+        .then(|| unsafe { Bytes::new(buf.cast_mut().cast(), len) })
 }
 
 /// # Safety

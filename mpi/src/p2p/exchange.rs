@@ -1,28 +1,45 @@
 //! A send and a receive in one call.
 
+use weft_comm::Destination;
 use weft_comm::buffered::Parcel;
 use weft_comm::request::{Exchange, completed};
 use weft_datatype::Buffer;
-use weft_pml::{Engine, Pattern, Request, SendMode};
+use weft_pml::{Engine, Pattern, Pml, Request, SendMode, out_of_line};
 
-use super::{Tag, TagOrAny};
+use super::{Data, Tag, TagOrAny};
 use crate::prelude::*;
 use crate::request;
 use crate::status::{NO_PROCESS, deliver};
 
 #[inline(always)]
 pub fn mpi_sendrecv(
-    outgoing: Buffer,
+    outgoing: Data,
     dest: Arg<c_int>,
     send_tag: Tag,
-    incoming: Buffer,
+    incoming: Data,
     source: Arg<c_int>,
     receive_tag: TagOrAny,
     comm: Ref<MPI_Comm>,
     status: Option<&MPI_Status>,
 ) -> Result<()> {
-    let pml = comm.pml();
-    let received = match (comm.to(dest, send_tag)?, comm.from(source, receive_tag)?) {
+    let (pml, to, from) = (comm.pml(), comm.to(dest, send_tag)?, comm.from(source, receive_tag)?);
+    if let (Some(to), Some(from), Some(outgoing), Some(incoming)) =
+        (to, from, outgoing.plain(), incoming.plain())
+    {
+        return deliver(&pml.sendrecv(to.peer, to.envelope, outgoing, from, incoming), status);
+    }
+    out_of_line(move || {
+        exchange(pml, (to, outgoing.checked()?), (from, incoming.checked()?), status)
+    })
+}
+
+fn exchange(
+    pml: &Pml,
+    (to, outgoing): (Option<Destination>, Buffer),
+    (from, incoming): (Option<Pattern>, Buffer),
+    status: Option<&MPI_Status>,
+) -> Result<()> {
+    let received = match (to, from) {
         (Some(to), Some(from)) => pml.sendrecv(to.peer, to.envelope, outgoing, from, incoming),
         (Some(to), None) => {
             deliver(&pml.send(to.peer, to.envelope, outgoing, SendMode::Standard), None)?;
@@ -46,7 +63,12 @@ pub fn mpi_sendrecv_replace(
     let mut copy = data.to_vec();
     // SAFETY: The copy outlives the exchange, which is complete when the call returns.
     let outgoing = unsafe { Buffer::contiguous(copy.as_mut_ptr(), copy.len()) };
-    mpi_sendrecv(outgoing, dest, send_tag, data, source, receive_tag, comm, status)
+    exchange(
+        comm.pml(),
+        (comm.to(dest, send_tag)?, outgoing),
+        (comm.from(source, receive_tag)?, data),
+        status,
+    )
 }
 
 fn irecv(engine: &mut Engine, from: Option<Pattern>, data: Buffer) -> Request {

@@ -3,6 +3,7 @@
 //! `MPI_PROC_NULL` shows as a missing destination or pattern.
 
 pub mod buffered;
+mod data;
 pub mod exchange;
 pub mod partitioned;
 pub mod persistent;
@@ -14,6 +15,7 @@ use weft_pml::{Pattern, Pml};
 
 use crate::objects::Comm;
 use crate::prelude::*;
+use data::Data;
 
 const _: () = assert!(MPI_ANY_SOURCE == weft_pml::ANY_SOURCE && MPI_ANY_TAG == weft_pml::ANY_TAG);
 

@@ -33,8 +33,13 @@ pub fn mpi_iprobe(
     flag: Out<c_int>,
     status: Option<&MPI_Status>,
 ) -> Result<()> {
-    let test = |pattern| comm.pml().test(|engine| engine.probe(pattern));
-    let found = comm.from(source, tag)?.map_or(Some(NO_PROCESS), test);
+    let found = match comm.from(source, tag)? {
+        Some(pattern) => comm.pml().test(
+            #[inline(always)]
+            move |engine| engine.probe(pattern),
+        ),
+        None => Some(NO_PROCESS),
+    };
     flag.set(found.is_some().into());
     found.map_or(Ok(()), |found| deliver(&found, status))
 }

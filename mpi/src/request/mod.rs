@@ -122,10 +122,9 @@ fn try_end(engine: &mut Engine, request: Out<MPI_Request>, out: Option<&MPI_Stat
     if plain == Request::SENT {
         status::write(&weft_pml::Status::SENT, out);
     } else {
-        match engine.peek(plain) {
+        match engine.take_if_done(plain) {
             Ok(None) => return Step::Pending,
             Ok(Some(found)) if matches!(found.outcome, Outcome::Done) => {
-                let _ = engine.take(plain);
                 status::write(&found, out);
             }
             _ => return Step::Involved,

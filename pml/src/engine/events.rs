@@ -1,7 +1,7 @@
 //! Polling the transports, and passing what they report to the protocols.
 
-use super::{Engine, Transport};
-use crate::protocol::{Chore, Incoming, ModuleId, Protocol};
+use super::{Active, Engine, Transport};
+use crate::protocol::{Chore, Goal, Incoming, ModuleId, Protocol};
 use crate::wire::as_plain_eager;
 use crate::{Request, Sweep};
 use weft_btl::{Attributes, Flow, Header, Rank, Refusal, Sink, Wakeups};
@@ -11,34 +11,37 @@ struct Inlet<'a> {
     protocol: &'a mut Protocol,
     module: ModuleId,
     attributes: &'a Attributes,
-    /// In a quick sweep, the receive after which there is no need to look further.
-    awaited: Option<Request>,
+    goal: &'a mut Goal,
+}
+
+impl Inlet<'_> {
+    #[inline(never)]
+    fn take_any(&mut self, rank: Rank, header: &Header, payload: &[u8]) -> bool {
+        self.protocol.on_packet(rank, Incoming { module: self.module, header, payload });
+        match self.goal {
+            Goal::Everything => false,
+            Goal::Request(awaited) => self.protocol.is_worth_a_pause(rank, *awaited),
+            Goal::Direct(_) => {
+                self.goal.close();
+                true
+            }
+        }
+    }
 }
 
 impl Sink for Inlet<'_> {
     fn fragment(&mut self, rank: Rank, header: &Header, payload: &[u8]) -> Flow {
-        if let Some(peer) = self.protocol.peers.known(rank)
+        let is_enough = if let Some(peer) = self.protocol.peers.known(rank)
             && let Some(envelope) = as_plain_eager(header, peer.sequence.received as u32)
             && !peer.sequence.has_early()
         {
             peer.sequence.received += 1;
-            // Looking at a slot that the sender is about to fill would slow both ends down.
-            if let Some(completed) = self.protocol.on_eager(rank, envelope, payload)
-                && let Some(awaited) = self.awaited
-                && (completed == awaited || self.protocol.posted.is_empty())
-            {
-                return Flow::Enough;
-            }
+            self.protocol.on_eager(rank, envelope, payload, self.goal)
         } else {
-            self.protocol.on_packet(rank, Incoming { module: self.module, header, payload });
-            // The peer may be waiting for our answer, and a waiter for what has just completed.
-            if let Some(awaited) = self.awaited
-                && self.protocol.is_worth_a_pause(rank, awaited)
-            {
-                return Flow::Enough;
-            }
-        }
-        Flow::Continue
+            self.take_any(rank, header, payload)
+        };
+        // Looking at a slot that the sender is about to fill would slow both ends down.
+        if is_enough { Flow::Enough } else { Flow::Continue }
     }
 
     fn completed(&mut self, token: u64, result: Result<(), Refusal>) {
@@ -59,27 +62,38 @@ impl Engine {
     /// Takes in what has arrived and sends what can go; true if anything happened.
     pub fn progress(&mut self, sweep: Sweep) -> bool {
         let before = self.events;
-        self.sweep((sweep == Sweep::Quick).then_some(Request::SENT));
+        self.sweep(&mut if sweep == Sweep::Quick {
+            Goal::Request(Request::SENT)
+        } else {
+            Goal::Everything
+        });
         self.events != before
     }
 
-    /// A full sweep, or a quick one that may stop once the `awaited` request is complete.
     #[inline(always)]
-    pub(crate) fn sweep(&mut self, awaited: Option<Request>) {
+    pub(crate) fn sweep(&mut self, goal: &mut Goal) {
         self.settle();
+        self.poll(goal);
+        self.settle();
+    }
+
+    #[inline(always)]
+    pub(crate) fn poll(&mut self, goal: &mut Goal) {
         self.turn = self.turn.wrapping_add(1);
-        let (sweep, turn) =
-            if awaited.is_some() { (Sweep::Quick, self.turn) } else { (Sweep::Full, 0) };
-        for active in self.active.iter().filter(|active| turn & active.skip_mask == 0) {
-            let Transport { btl, attributes, .. } =
-                &mut self.transports[usize::from(active.module)];
-            let mut inlet =
-                Inlet { protocol: &mut self.protocol, module: active.module, attributes, awaited };
-            if btl.poll(sweep, &mut inlet) {
+        let (sweep, turn) = match goal {
+            Goal::Everything => (Sweep::Full, 0),
+            _ => (Sweep::Quick, self.turn),
+        };
+        for &Active { module, .. } in
+            self.active.iter().filter(|active| turn & active.skip_mask == 0)
+        {
+            let Transport { btl, attributes, .. } = &mut self.transports[usize::from(module)];
+            if btl
+                .poll(sweep, &mut Inlet { protocol: &mut self.protocol, module, attributes, goal })
+            {
                 self.events = self.events.wrapping_add(1);
             }
         }
-        self.settle();
     }
 
     /// Sends what can go, and holds nothing back.
@@ -129,7 +143,7 @@ impl Engine {
                 protocol: &mut self.protocol,
                 module,
                 attributes,
-                awaited: None,
+                goal: &mut Goal::Everything,
             });
         }
         self.stir();

@@ -1,16 +1,25 @@
 //! Starting, finishing and probing for messages.
 
 use super::Engine;
-use crate::protocol::cost_of;
+use crate::protocol::{Goal, cost_of};
 use crate::request::State;
 use crate::wire::plain_eager;
-use crate::{Envelope, Message, Pattern, Request, SendMode, Stale, Status, Sweep};
-use weft_btl::{Btl, Descriptor, Header, Priority, Rank, Refusal, Sent};
-use weft_datatype::Buffer;
+use crate::{
+    Envelope, Message, Outcome, Pattern, Request, SendMode, Stale, Status, Sweep, out_of_line,
+};
+use std::mem::MaybeUninit;
+use weft_btl::{Descriptor, Priority, Rank, Sent};
+use weft_datatype::{Buffer, Bytes};
+
+/// A longer message comes in parts, and needs a request to collect them.
+const LONGEST_DIRECT: usize = 16 << 10;
+
+/// Scattered data up to this length is copied twice, which is quicker than making a request.
+const LONGEST_GATHERED: usize = 2048;
 
 impl Engine {
     /// Starts a send to the rank `peer` of the job.
-    #[inline]
+    #[inline(always)]
     pub fn isend(
         &mut self,
         peer: Rank,
@@ -18,57 +27,57 @@ impl Engine {
         buffer: Buffer,
         mode: SendMode,
     ) -> Request {
+        let bytes = match buffer.into_bytes() {
+            Ok(bytes) => bytes,
+            Err(buffer) => return self.send_in_turn(peer, envelope, buffer, mode),
+        };
         if mode == SendMode::Standard
-            && self.send_express(peer, envelope, &buffer, self.holds_sends)
+            && self.send_express(peer, envelope, bytes.as_slice(), self.holds_sends, None)
         {
             return Request::SENT;
         }
-        self.send_in_turn(peer, envelope, buffer, mode)
+        out_of_line(move || self.send_in_turn(peer, envelope, bytes.into(), mode))
     }
 
     /// Sends a short message in one call to its transport; false if anything stands in the way.
+    /// A message to this rank itself may meet the `goal`.
     #[inline(always)]
     pub(crate) fn send_express(
         &mut self,
         rank: Rank,
         envelope: Envelope,
-        buffer: &Buffer,
+        bytes: &[u8],
         may_hold: bool,
+        goal: Option<&mut Goal>,
     ) -> bool {
         let Some(peer) = self.protocol.peers.known(rank) else { return false };
-        let cost = cost_of(buffer.len());
-        if buffer.len() >= peer.express_limit || peer.credit < cost || !peer.envelopes.is_empty() {
+        let cost = cost_of(bytes.len());
+        if bytes.len() >= peer.express_limit || peer.credit < cost || !peer.envelopes.is_empty() {
             return false;
         }
         self.events = self.events.wrapping_add(1);
-        if rank == self.rank
-            && peer.sequence.sent == peer.sequence.received
-            && let Some(bytes) = buffer.as_bytes()
-        {
+        if rank == self.rank && peer.sequence.sent == peer.sequence.received {
             // Nothing is on its way that this could overtake.
             peer.credit -= cost;
-            self.loop_back(envelope, bytes);
+            let protocol = &mut self.protocol;
+            match goal {
+                Some(goal) => protocol.on_eager(rank, envelope, bytes, goal),
+                None => out_of_line(move || {
+                    protocol.on_eager(rank, envelope, bytes, &mut Goal::Everything)
+                }),
+            };
             return true;
         }
         let header = plain_eager(peer.sequence.sent as u32, envelope);
         let mut descriptor = Descriptor { may_hold, ..Descriptor::new(rank, Priority::High) };
-        let btl = &mut *self.transports[usize::from(peer.express_module)].btl;
-        let sent = match buffer.as_bytes() {
-            Some(bytes) => btl.send_inline(&mut descriptor, &header, bytes),
-            None => send_scattered(btl, &mut descriptor, &header, buffer),
-        };
-        let Ok(sent) = sent else { return false };
+        let btl = &mut self.transports[usize::from(peer.express_module)].btl;
+        let Ok(sent) = btl.send_inline(&mut descriptor, &header, bytes) else { return false };
         peer.sequence.sent += 1;
         peer.credit -= cost;
         if sent == Sent::Queued {
             (self.unflushed, self.protocol.peers.unsettled) = (true, true);
         }
         true
-    }
-
-    #[inline(never)]
-    fn loop_back(&mut self, envelope: Envelope, bytes: &[u8]) {
-        self.protocol.on_eager(self.rank, envelope, bytes);
     }
 
     #[inline(never)]
@@ -79,6 +88,16 @@ impl Engine {
         buffer: Buffer,
         mode: SendMode,
     ) -> Request {
+        if mode == SendMode::Standard
+            && buffer.as_contiguous().is_none()
+            && buffer.len() <= LONGEST_GATHERED
+        {
+            let mut room = [MaybeUninit::uninit(); LONGEST_GATHERED];
+            let packed = buffer.pack_uninit(0, &mut room[..buffer.len()]);
+            if self.send_express(rank, envelope, packed, self.holds_sends, None) {
+                return Request::SENT;
+            }
+        }
         // A rank that only sends never polls, so the credit that it lacks may well have arrived.
         if let Some(peer) = self.protocol.peers.known(rank)
             && peer.credit < cost_of(buffer.len())
@@ -92,10 +111,22 @@ impl Engine {
         request
     }
 
+    /// Whether a blocking receive is likely to be served as a direct one.
+    #[inline(always)]
+    pub(crate) fn admits_direct(&mut self, pattern: Pattern, room: Bytes) -> bool {
+        room.len() <= LONGEST_DIRECT && self.hook_users == 0 && self.protocol.admits_direct(pattern)
+    }
+
     /// Starts a receive.
-    #[inline]
+    #[inline(always)]
     pub fn irecv(&mut self, pattern: Pattern, buffer: Buffer) -> Request {
-        let request = self.protocol.receive(pattern, buffer);
+        let request = match buffer.into_bytes() {
+            Ok(bytes) => self.protocol.receive(pattern, bytes),
+            Err(buffer) => {
+                let protocol = &mut self.protocol;
+                out_of_line(move || protocol.receive(pattern, buffer))
+            }
+        };
         self.answer();
         request
     }
@@ -121,6 +152,12 @@ impl Engine {
         self.protocol.requests.take(request)
     }
 
+    /// Like [`take`](Self::take), but it frees the request only if that went well.
+    #[inline(always)]
+    pub fn take_if_done(&mut self, request: Request) -> Result<Option<Status>, Stale> {
+        self.protocol.requests.take_if(request, |status| status.outcome == Outcome::Done)
+    }
+
     /// Tries to cancel. The request completes either way, and its status says which.
     pub fn cancel(&mut self, request: Request) {
         self.protocol.cancel(request);
@@ -136,7 +173,7 @@ impl Engine {
     }
 
     /// The message that a receive would match now. If none ever can, the outcome is `PeerLost`.
-    #[inline]
+    #[inline(always)]
     pub fn probe(&mut self, pattern: Pattern) -> Option<Status> {
         self.protocol.probe(pattern).map(|(_, status)| status).or_else(|| self.miss(pattern))
     }
@@ -146,7 +183,7 @@ impl Engine {
         self.protocol.claim(pattern).or_else(|| self.miss(pattern))
     }
 
-    #[inline]
+    #[inline(always)]
     fn miss<T>(&mut self, pattern: Pattern) -> Option<T> {
         self.missed_probe = Some((self.turn, pattern));
         None
@@ -178,15 +215,4 @@ impl Engine {
             self.stir();
         }
     }
-}
-
-#[inline(never)]
-fn send_scattered(
-    btl: &mut dyn Btl,
-    descriptor: &mut Descriptor,
-    header: &Header,
-    buffer: &Buffer,
-) -> Result<Sent, Refusal> {
-    buffer.pack(0, btl.alloc(descriptor, buffer.len())?);
-    btl.send(descriptor, header)
 }

@@ -42,10 +42,7 @@ impl Filter {
 
     #[inline]
     fn accepts(self, envelope: Envelope) -> bool {
-        let Self(wanted) = self;
-        wanted.context == envelope.context
-            && (wanted.source == envelope.source || wanted.source == ANY_SOURCE)
-            && (wanted.tag == envelope.tag || wanted.tag == ANY_TAG)
+        self.0.accepts(envelope)
     }
 }
 

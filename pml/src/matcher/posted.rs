@@ -1,7 +1,7 @@
 //! Receives that wait for a message. The earliest that accepts a message gets it.
 
 use super::{CLASSES, Filter, SHORT_QUEUE};
-use crate::Envelope;
+use crate::{Envelope, out_of_line};
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
@@ -49,7 +49,7 @@ impl<T: Copy> Posted<T> {
     }
 
     /// Queues the receive that `make` returns, given the ticket with which it can be withdrawn.
-    #[inline]
+    #[inline(always)]
     pub fn post(&mut self, wanted: Envelope, make: impl FnOnce(Ticket) -> T) -> T {
         let ticket = Ticket(self.tickets_issued);
         self.tickets_issued += 1;
@@ -59,7 +59,7 @@ impl<T: Copy> Posted<T> {
     }
 
     /// Removes the earliest receive that accepts `envelope`.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, envelope: Envelope) -> Option<T> {
         if self.hashed.is_empty() {
             let &(filter, waiting) = self.recent.front()?;
@@ -68,10 +68,10 @@ impl<T: Copy> Posted<T> {
                 return Some(waiting.receive);
             }
         }
-        self.search(envelope)
+        out_of_line(move || self.search(envelope))
     }
 
-    #[inline(never)]
+    #[inline]
     fn search(&mut self, envelope: Envelope) -> Option<T> {
         if let Some(receive) = self.take_hashed(envelope) {
             return Some(receive);

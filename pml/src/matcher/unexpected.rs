@@ -1,8 +1,8 @@
 //! Messages that wait for a receive. A receive gets the earliest that it accepts.
 
 use super::{CLASSES, Filter, SHORT_QUEUE};
-use crate::Envelope;
 use crate::slots::{Id, Slots};
+use crate::{Envelope, out_of_line};
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
 
@@ -111,12 +111,16 @@ impl<T> Unexpected<T> {
     }
 
     /// The earliest message that `wanted` accepts. It stays where it is.
-    #[inline]
+    #[inline(always)]
     pub fn find(&mut self, wanted: Envelope) -> Option<Id> {
-        if self.arrivals.first == END { None } else { self.search(Filter(wanted)) }
+        if self.arrivals.first == END {
+            None
+        } else {
+            out_of_line(move || self.search(Filter(wanted)))
+        }
     }
 
-    #[inline(never)]
+    #[inline]
     fn search(&mut self, filter: Filter) -> Option<Id> {
         let class = filter.class();
         if self.indices[class].latest == END {

@@ -2,21 +2,50 @@
 
 use super::patience::Patience;
 use super::{Caller, Guard, Pml};
-use crate::{Engine, Envelope, Outcome, Pattern, ProgressMode, Request, SendMode, Stale, Status};
+use crate::protocol::Goal;
+use crate::{
+    Engine, Envelope, Outcome, Pattern, ProgressMode, Request, SendMode, Stale, Status, out_of_line,
+};
 use weft_btl::Rank;
-use weft_datatype::Buffer;
+use weft_btl::sync::spin_loop;
+use weft_datatype::{Buffer, Bytes};
 
 impl Pml {
     /// Sends to the rank `peer` of the job, and returns when the buffer may be reused.
     #[inline(always)]
     pub fn send(&self, peer: Rank, envelope: Envelope, buffer: Buffer, mode: SendMode) -> Status {
-        let mut guard = self.lock();
-        if mode == SendMode::Standard && guard.send_express(peer, envelope, &buffer, false) {
-            if !guard.is_flushed() {
-                self.finish_send(guard, Request::SENT);
+        let bytes = match buffer.into_bytes() {
+            Ok(bytes) => bytes,
+            Err(buffer) => {
+                return out_of_line(move || {
+                    self.send_by_request(self.lock(), peer, envelope, buffer, mode)
+                });
             }
-            return Status::SENT;
+        };
+        let mut guard = self.lock();
+        if mode != SendMode::Standard
+            || !guard.send_express(peer, envelope, bytes.as_slice(), false, None)
+        {
+            return out_of_line(move || {
+                self.send_by_request(guard, peer, envelope, bytes.into(), mode)
+            });
         }
+        if guard.is_flushed() {
+            guard.leave();
+        } else {
+            self.finish_send(guard, Request::SENT);
+        }
+        Status::SENT
+    }
+
+    fn send_by_request(
+        &self,
+        mut guard: Guard<'_>,
+        peer: Rank,
+        envelope: Envelope,
+        buffer: Buffer,
+        mode: SendMode,
+    ) -> Status {
         let request = guard.send_in_turn(peer, envelope, buffer, mode);
         self.finish_send(guard, request)
     }
@@ -32,7 +61,49 @@ impl Pml {
 
     #[inline(always)]
     pub fn recv(&self, pattern: Pattern, buffer: Buffer) -> Status {
-        let mut guard = self.lock();
+        let room = match buffer.into_bytes() {
+            Ok(room) => room,
+            Err(buffer) => {
+                return out_of_line(move || self.recv_by_request(self.lock(), pattern, buffer));
+            }
+        };
+        let (mut guard, mut goal) = (self.lock(), Goal::direct(pattern, room));
+        if !guard.admits_direct(pattern, room) {
+            goal.close();
+        }
+        self.recv_directly(guard, &mut goal, pattern, room)
+    }
+
+    /// Spins with the lock held, until the message comes or another thread wants that or the core.
+    #[inline(always)]
+    fn recv_directly(
+        &self,
+        mut guard: Guard<'_>,
+        goal: &mut Goal,
+        pattern: Pattern,
+        room: Bytes,
+    ) -> Status {
+        self.helper.note_call();
+        guard.settle();
+        let mut spins = 0;
+        while goal.is_open() {
+            guard.poll(goal);
+            guard.settle();
+            spins += 1;
+            if !goal.is_open() || spins >= self.crowding.spins() || guard.held.is_contested() {
+                break;
+            }
+            spin_loop();
+        }
+        let Some(status) = goal.status() else {
+            return out_of_line(move || self.recv_by_request(guard, pattern, room.into()));
+        };
+        guard.leave();
+        status
+    }
+
+    #[inline(never)]
+    fn recv_by_request(&self, mut guard: Guard<'_>, pattern: Pattern, buffer: Buffer) -> Status {
         let request = guard.irecv(pattern, buffer);
         self.wait_holding(guard, request, |engine| take_own(engine, request))
     }
@@ -47,17 +118,48 @@ impl Pml {
         pattern: Pattern,
         incoming: Buffer,
     ) -> Status {
+        let (bytes, room) = match (outgoing.into_bytes(), incoming.into_bytes()) {
+            (Ok(bytes), Ok(room)) => (bytes, room),
+            (outgoing, incoming) => {
+                let [outgoing, incoming] =
+                    [outgoing, incoming].map(|it| it.map_or_else(|buffer| buffer, Buffer::from));
+                return out_of_line(move || {
+                    self.exchange_by_requests(
+                        self.lock(),
+                        (peer, envelope, outgoing),
+                        pattern,
+                        incoming,
+                    )
+                });
+            }
+        };
         let mut guard = self.lock();
-        let receive = guard.irecv(pattern, incoming);
-        if guard.send_express(peer, envelope, &outgoing, false) {
-            return self.wait_holding(guard, receive, |engine| take_own(engine, receive));
+        let mut goal = Goal::direct(pattern, room);
+        if !(guard.admits_direct(pattern, room)
+            && guard.send_express(peer, envelope, bytes.as_slice(), false, Some(&mut goal)))
+        {
+            return out_of_line(move || {
+                self.exchange_by_requests(
+                    guard,
+                    (peer, envelope, bytes.into()),
+                    pattern,
+                    room.into(),
+                )
+            });
         }
-        let send = guard.send_in_turn(peer, envelope, outgoing, SendMode::Standard);
-        self.finish_exchange(guard, send, receive)
+        self.recv_directly(guard, &mut goal, pattern, room)
     }
 
     #[inline(never)]
-    fn finish_exchange(&self, guard: Guard<'_>, send: Request, receive: Request) -> Status {
+    fn exchange_by_requests(
+        &self,
+        mut guard: Guard<'_>,
+        (peer, envelope, outgoing): (Rank, Envelope, Buffer),
+        pattern: Pattern,
+        incoming: Buffer,
+    ) -> Status {
+        let receive = guard.irecv(pattern, incoming);
+        let send = guard.isend(peer, envelope, outgoing, SendMode::Standard);
         let sent = self.finish_send(guard, send);
         let mut guard = self.lock();
         if sent.outcome != Outcome::Done {
@@ -73,12 +175,33 @@ impl Pml {
 
     #[inline(always)]
     pub fn isend(&self, peer: Rank, envelope: Envelope, buffer: Buffer, mode: SendMode) -> Request {
-        self.lock().isend(peer, envelope, buffer, mode)
+        self.start(
+            buffer,
+            #[inline(always)]
+            move |engine, buffer| engine.isend(peer, envelope, buffer, mode),
+        )
     }
 
     #[inline(always)]
     pub fn irecv(&self, pattern: Pattern, buffer: Buffer) -> Request {
-        self.lock().irecv(pattern, buffer)
+        self.start(
+            buffer,
+            #[inline(always)]
+            move |engine, buffer| engine.irecv(pattern, buffer),
+        )
+    }
+
+    /// Calls `start` under the lock, in a copy of its own for contiguous buffers.
+    #[inline(always)]
+    fn start(&self, buffer: Buffer, start: impl FnOnce(&mut Engine, Buffer) -> Request) -> Request {
+        let bytes = match buffer.into_bytes() {
+            Ok(bytes) => bytes,
+            Err(buffer) => return out_of_line(move || start(&mut self.lock(), buffer)),
+        };
+        let mut guard = self.lock();
+        let request = start(&mut guard, bytes.into());
+        guard.leave();
+        request
     }
 
     /// Waits for a request, and frees it.
@@ -105,6 +228,7 @@ impl Pml {
         let mut patience = Patience::default();
         loop {
             if let Some(result) = ready(&mut guard) {
+                guard.leave();
                 return result;
             }
             guard = self.take_turn(guard, awaited, &mut patience);
@@ -123,7 +247,7 @@ impl Pml {
         if patience.is_exhausted() {
             *patience = Patience::default();
             guard = self.sleep(guard, awaited);
-            guard.sweep(None);
+            guard.sweep(&mut Goal::Everything);
             return guard;
         }
         if !is_first {
@@ -139,7 +263,7 @@ impl Pml {
                 self.attend_if_alone(&mut guard);
             }
         }
-        guard.sweep(Some(awaited));
+        guard.sweep(&mut Goal::Request(awaited));
         guard
     }
 
@@ -149,7 +273,7 @@ impl Pml {
         let mut guard = self.lock();
         self.helper.note_call();
         let before = guard.events();
-        guard.sweep(None);
+        guard.sweep(&mut Goal::Everything);
         let idle = guard.events() == before;
         if guard.has_hook_users()
             | (guard.held.mode == ProgressMode::Polling)
@@ -157,7 +281,9 @@ impl Pml {
         {
             guard = self.prolong_test(guard, idle);
         }
-        check(&mut guard)
+        let result = check(&mut guard);
+        guard.leave();
+        result
     }
 
     #[inline(never)]

@@ -5,8 +5,10 @@
 //! when the program has stayed away does it take over. It also watches, always, for the transports'
 //! rare events, such as a new connection or a peer's death.
 
+use super::lock::Held;
 use super::system::{clear, new_timer, poll, spawn, start_timer};
 use super::{Caller, Pml, Shared};
+use crate::Sweep;
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
@@ -128,7 +130,7 @@ impl Pml {
     fn look_in(&self, mut alarmed: bool) -> bool {
         let mut last_event = None;
         loop {
-            let mut held = self.shared.visit();
+            let mut held = Held::visit(self);
             let before = held.engine.events();
             if std::mem::take(&mut alarmed) {
                 held.engine.attend();
@@ -171,7 +173,7 @@ impl Pml {
             return if has_work { Step::Tick } else { Step::Rest };
         }
         let engine = &mut shared.engine;
-        engine.sweep(None);
+        engine.progress(Sweep::Full);
         let happened = engine.events() != before;
         if engine.is_transferring() {
             let (_, since) = match *last_event {

@@ -52,8 +52,28 @@ unsafe impl<T: Send> Send for BiasedLock<T> {}
 // only by the holder of the spin lock.
 unsafe impl<T: Send> Sync for BiasedLock<T> {}
 
-pub(super) struct Held<'a, T> {
-    lock: &'a BiasedLock<T>,
+/// Something that has a lock. A [`Held`] leads back to it, and so is only two words, which is what
+/// keeps it in registers.
+///
+/// # Safety
+/// `biased_lock` must always answer the same lock.
+pub(super) unsafe trait Guarded: Sized {
+    type Value;
+
+    fn biased_lock(&self) -> &BiasedLock<Self::Value>;
+}
+
+// SAFETY: it answers itself.
+unsafe impl<T> Guarded for BiasedLock<T> {
+    type Value = T;
+
+    fn biased_lock(&self) -> &Self {
+        self
+    }
+}
+
+pub(super) struct Held<'a, T: Guarded> {
+    owner: &'a T,
     /// The seat by which we came in, or none if by the spin lock.
     seat: Option<&'a Seat>,
     stays_on_its_thread: PhantomData<*mut T>,
@@ -114,8 +134,9 @@ impl<T> BiasedLock<T> {
         unsafe { &*self.favoured.load(Acquire) }
     }
 
+    /// Locks, and answers the seat by which we came in, if any.
     #[inline(always)]
-    pub fn lock(&self) -> Held<'_, T> {
+    fn lock(&self) -> Option<&Seat> {
         let seat = self.favoured();
         if seat.thread == this_thread() {
             assert!(!seat.inside.load(Relaxed), "Weft was called from inside one of its own calls");
@@ -123,12 +144,12 @@ impl<T> BiasedLock<T> {
             // Pairs with the heavy fence in `take`: it sees our flag, or we see the bias gone.
             fence::light();
             if ptr::eq(self.favoured(), seat) {
-                return Held { lock: self, seat: Some(seat), stays_on_its_thread: PhantomData };
+                return Some(seat);
             }
             seat.inside.store(false, Release);
         }
         self.lock_unfavoured();
-        Held { lock: self, seat: None, stays_on_its_thread: PhantomData }
+        None
     }
 
     #[cold]
@@ -154,12 +175,10 @@ impl<T> BiasedLock<T> {
         }
     }
 
-    /// Locks for a thread that comes seldom, and leaves the bias where it was.
-    pub fn visit(&self) -> Held<'_, T> {
+    fn lock_as_visitor(&self) {
         let ousted = self.take();
         // SAFETY: we hold the spin lock.
         unsafe { (*self.history.get()).heir = Some(ousted) };
-        Held { lock: self, seat: None, stays_on_its_thread: PhantomData }
     }
 
     /// Takes the spin lock and removes the bias, which it answers.
@@ -188,38 +207,62 @@ impl<T> BiasedLock<T> {
     }
 }
 
-impl<T> Drop for Held<'_, T> {
+impl<'a, T: Guarded> Held<'a, T> {
+    #[inline(always)]
+    pub fn enter(owner: &'a T) -> Self {
+        Self { owner, seat: owner.biased_lock().lock(), stays_on_its_thread: PhantomData }
+    }
+
+    /// Locks for a thread that comes seldom, and leaves the bias where it was.
+    pub fn visit(owner: &'a T) -> Self {
+        owner.biased_lock().lock_as_visitor();
+        Self { owner, seat: None, stays_on_its_thread: PhantomData }
+    }
+
+    #[inline(always)]
+    pub fn owner(&self) -> &'a T {
+        self.owner
+    }
+
+    /// Whether another thread may be using the lock too, or waiting for it.
+    #[inline(always)]
+    pub fn is_contested(&self) -> bool {
+        !self.seat.is_some_and(|seat| ptr::eq(self.owner.biased_lock().favoured(), seat))
+    }
+}
+
+impl<T: Guarded> Drop for Held<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
         match self.seat {
             Some(seat) => seat.inside.store(false, Release),
-            None => self.lock.unlock_unfavoured(),
+            None => self.owner.biased_lock().unlock_unfavoured(),
         }
     }
 }
 
-impl<T> Deref for Held<'_, T> {
-    type Target = T;
+impl<T: Guarded> Deref for Held<'_, T> {
+    type Target = T::Value;
 
     #[inline(always)]
-    fn deref(&self) -> &T {
+    fn deref(&self) -> &T::Value {
         // SAFETY: we came in by the favoured seat while the bias stood, or hold the spin lock and
         // have seen that seat empty after removing the bias. Either excludes all other threads.
-        unsafe { &*self.lock.value.get() }
+        unsafe { &*self.owner.biased_lock().value.get() }
     }
 }
 
-impl<T> DerefMut for Held<'_, T> {
+impl<T: Guarded> DerefMut for Held<'_, T> {
     #[inline(always)]
-    fn deref_mut(&mut self) -> &mut T {
+    fn deref_mut(&mut self) -> &mut T::Value {
         // SAFETY: as in `deref`, and `lock` lets no thread in twice.
-        unsafe { &mut *self.lock.value.get() }
+        unsafe { &mut *self.owner.biased_lock().value.get() }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::BiasedLock;
+    use super::{BiasedLock, Held};
 
     #[test]
     fn no_update_is_lost_as_the_bias_moves() {
@@ -228,10 +271,10 @@ mod tests {
         let bump = |count: &mut u64| *count = std::hint::black_box(*count) + 1;
         std::thread::scope(|scope| {
             for _ in 0..3 {
-                scope.spawn(|| (0..ROUNDS).for_each(|_| bump(&mut lock.lock())));
+                scope.spawn(|| (0..ROUNDS).for_each(|_| bump(&mut Held::enter(&lock))));
             }
-            scope.spawn(|| (0..ROUNDS / 100).for_each(|_| bump(&mut lock.visit())));
+            scope.spawn(|| (0..ROUNDS / 100).for_each(|_| bump(&mut Held::visit(&lock))));
         });
-        assert_eq!(*lock.lock(), 3 * ROUNDS + ROUNDS / 100);
+        assert_eq!(*Held::enter(&lock), 3 * ROUNDS + ROUNDS / 100);
     }
 }

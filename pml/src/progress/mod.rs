@@ -15,7 +15,7 @@ pub use helper::{HELPER_THREAD, with_signals_blocked};
 
 use crate::{Engine, Observer, ProgressMode, Setup};
 use helper::Helper;
-use lock::{BiasedLock, Held};
+use lock::{BiasedLock, Guarded, Held};
 use patience::Crowding;
 use sleep::{Alarms, Sleepers};
 use std::io;
@@ -45,8 +45,18 @@ pub struct Pml {
     helper: Helper,
 }
 
+// SAFETY: it answers a field that is never replaced.
+unsafe impl Guarded for Pml {
+    type Value = Shared;
+
+    #[inline(always)]
+    fn biased_lock(&self) -> &BiasedLock<Shared> {
+        &self.shared
+    }
+}
+
 /// All that is under the lock.
-struct Shared {
+pub struct Shared {
     engine: Engine,
     sleepers: Sleepers,
     mode: ProgressMode,
@@ -56,8 +66,7 @@ struct Shared {
 
 /// The engine, locked. The holder must not block, nor lock again, nor run the program's code.
 pub struct Guard<'a> {
-    pml: &'a Pml,
-    held: Held<'a, Shared>,
+    held: Held<'a, Pml>,
 }
 
 impl Pml {
@@ -112,12 +121,12 @@ impl Pml {
 
     #[inline(always)]
     pub fn lock(&self) -> Guard<'_> {
-        Guard { pml: self, held: self.shared.lock() }
+        Guard { held: Held::enter(self) }
     }
 
     /// Locks for a thread that comes seldom, so that the usual one stays quick.
     pub fn visit(&self) -> Guard<'_> {
-        Guard { pml: self, held: self.shared.visit() }
+        Guard { held: Held::visit(self) }
     }
 
     pub fn mode(&self) -> ProgressMode {
@@ -134,23 +143,35 @@ impl Pml {
 }
 
 impl Guard<'_> {
+    /// Unlocks as dropping does, but without a call.
+    #[inline(always)]
+    fn leave(mut self) {
+        self.arrange_help();
+        self.step_out();
+    }
+
+    #[inline(always)]
+    fn arrange_help(&mut self) {
+        if self.held.engine.needs_progress() {
+            self.held.owner().helper.request(&mut self.held);
+        }
+    }
+
     /// Unlocks for a moment inside a call, which will see to the work that is pending itself.
     #[inline(always)]
     fn step_out(self) {
         let this = std::mem::ManuallyDrop::new(self);
         // SAFETY: `this` is never dropped or used again, so `held` is moved out just once.
         let mut held = unsafe { std::ptr::read(&this.held) };
-        this.pml.wake_sleepers(&mut held);
+        held.owner().wake_sleepers(&mut held);
     }
 }
 
 impl Drop for Guard<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.pml.wake_sleepers(&mut self.held);
-        if self.held.engine.needs_progress() {
-            self.pml.helper.request(&mut self.held);
-        }
+        self.arrange_help();
+        self.held.owner().wake_sleepers(&mut self.held);
     }
 }
 

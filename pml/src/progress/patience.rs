@@ -28,6 +28,12 @@ impl Crowding {
         Self { spins: spins.into(), adapts: always_yield.is_none(), idle_tests: 0.into() }
     }
 
+    /// How many idle turns to spin before a yield.
+    #[inline(always)]
+    pub fn spins(&self) -> u32 {
+        self.spins.load(Relaxed)
+    }
+
     /// Counts a test, since a loop of tests is a wait too; true if it should yield.
     #[inline(always)]
     pub fn is_time_to_yield(&self, idle: bool) -> bool {

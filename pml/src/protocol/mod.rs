@@ -26,6 +26,7 @@ pub(crate) use credit::cost_of;
 pub(crate) use inbound::Piece;
 pub(crate) use outbound::{Operation, OperationKind, Phase};
 pub(crate) use peer::{Peer, Rail, RailState};
+pub(crate) use receiving::Goal;
 #[cfg(all(test, feature = "loom"))]
 pub(crate) use sequence::FIRST as FIRST_SEQUENCE;
 pub(crate) use sequence::Incoming;
@@ -100,7 +101,9 @@ impl Protocol {
         let Incoming { module, header, payload } = incoming;
         let (packet, data) = Packet::decode(header, payload)?;
         match packet {
-            Packet::Eager(envelope) => drop(self.on_eager(rank, envelope, data)),
+            Packet::Eager(envelope) => {
+                _ = self.on_eager(rank, envelope, data, &mut Goal::Everything)
+            }
             Packet::Offer { envelope, len, send, terms } => {
                 self.on_offer(rank, envelope, arrival::Offer { len, send, terms }, data)?;
             }

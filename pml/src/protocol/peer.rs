@@ -147,7 +147,7 @@ impl Peers {
     }
 
     /// A peer. Its first use starts the search for rails to it.
-    #[inline]
+    #[inline(always)]
     pub fn get(&mut self, rank: Rank) -> &mut Peer {
         if self.known(rank).is_none() {
             self.meet(rank);

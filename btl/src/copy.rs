@@ -1,0 +1,43 @@
+//! Copying payloads, most of which are too short to be worth a call.
+
+/// Like `ptr::copy_nonoverlapping`, but up to 32 bytes go as two moves that may overlap.
+///
+/// # Safety
+/// As for `ptr::copy_nonoverlapping`.
+#[inline(always)]
+pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: each arm copies only within the first `len` bytes, for which the caller vouches.
+    unsafe {
+        let both_ends = |width: usize| {
+            std::ptr::copy_nonoverlapping(from, to, width);
+            std::ptr::copy_nonoverlapping(from.add(len - width), to.add(len - width), width);
+        };
+        if len.wrapping_sub(8) <= 8 {
+            both_ends(8);
+        } else if len > 32 {
+            std::ptr::copy_nonoverlapping(from, to, len);
+        } else if len > 16 {
+            both_ends(16);
+        } else if len >= 4 {
+            both_ends(4);
+        } else if len >= 2 {
+            both_ends(2);
+        } else if len == 1 {
+            both_ends(1);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_short_length_is_copied_exactly() {
+        let from: Vec<u8> = (1..=40).collect();
+        for len in 0..=from.len() {
+            let mut to = [0; 41];
+            // SAFETY: both arrays hold at least `len` bytes.
+            unsafe { super::copy_bytes(from.as_ptr(), to.as_mut_ptr(), len) };
+            assert_eq!((&to[..len], to[len]), (&from[..len], 0));
+        }
+    }
+}
