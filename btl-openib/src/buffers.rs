@@ -1,6 +1,6 @@
 //! Registered buffers, and the ledger of those that the adapter holds.
 
-use crate::verbs::{self, Domain, Pinned, QueuePair, Rights, Slice};
+use crate::verbs::{self, Completion, Domain, Pinned, QueuePair, Rights, Slice};
 use slab::Slab;
 use std::sync::Arc;
 
@@ -19,7 +19,8 @@ impl Buffer {
     #[inline]
     pub fn bytes(&mut self) -> &mut [u8] {
         // SAFETY: `carve` gave the slice to this buffer alone, and `_memory` keeps it mapped.
-        // While the adapter may use it, the buffer is in the `Ledger`, which lends nothing.
+        // While the adapter may use it, the buffer is in the `Ledger`, which gives it up only for
+        // its completion.
         unsafe { std::slice::from_raw_parts_mut(self.slice.start(), self.slice.len as usize) }
     }
 }
@@ -154,11 +155,18 @@ impl Ledger {
         unsafe { queue_pair.post_receive(id, slice) }
     }
 
-    /// Takes out the entry for a completion, unless it was written off and its place reused.
+    /// The entry for a completion, unless it was written off and its place reused.
     #[inline]
-    pub fn settle(&mut self, id: u64, queue_pair: u32) -> Option<Posted> {
-        let owner = self.0.get(id as usize)?.queue_pair();
-        owner.is_none_or(|owner| owner == queue_pair).then(|| self.0.remove(id as usize))
+    pub fn completed(&mut self, done: &Completion) -> Option<&mut Posted> {
+        let posted = self.0.get_mut(done.id() as usize)?;
+        posted.queue_pair().is_none_or(|owner| owner == done.queue_pair()).then_some(posted)
+    }
+
+    /// Takes that entry out.
+    #[inline]
+    pub fn settle(&mut self, done: &Completion) -> Option<Posted> {
+        self.completed(done)?;
+        Some(self.0.remove(done.id() as usize))
     }
 
     /// Takes out what queue pairs that have been stopped never completed.

@@ -129,7 +129,7 @@ impl Datagrams {
         let mut batch = [Completion::default()];
         while self.completions.poll(&mut batch) == 1 {
             let [done] = &batch;
-            match self.ledger.settle(done.id(), done.queue_pair()) {
+            match self.ledger.settle(done) {
                 Some(Posted::Sent { purpose: Purpose::Frame { buffer, .. }, .. }) => {
                     self.spare.push(buffer);
                 }

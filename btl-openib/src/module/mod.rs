@@ -37,7 +37,7 @@ pub struct Module {
     registry: Registry,
     completions: Arc<CompletionQueue>,
     completion_capacity: usize,
-    /// Completions that `arm` came upon, and so could not report.
+    /// Completions that `arm` or `flush` came upon, and so could not report.
     batch: Box<[Completion; BATCH]>,
     unreported: usize,
     /// A shared queue has buffers to post again.
@@ -113,6 +113,14 @@ impl Module {
         started
     }
 
+    /// Works through the backlog; true if no fragment is left in it.
+    fn push_fragments(&mut self) -> bool {
+        self.push_backlog();
+        self.announce_failures();
+        let mut waiting = self.outbox.backlog.iter();
+        !waiting.any(|&peer| self.links.get(peer).is_some_and(|link| link.has_staged()))
+    }
+
     /// Has `attend` called soon if a link has failed, since only a sink can be told.
     #[inline]
     fn announce_failures(&mut self) {
@@ -177,11 +185,9 @@ impl Btl for Module {
 
     fn flush(&mut self) -> bool {
         self.outbox.turn += 1;
-        self.outbox.backlog.is_empty() || {
-            self.push_backlog();
-            self.announce_failures();
-            let mut waiting = self.outbox.backlog.iter();
-            !waiting.any(|&peer| self.links.get(peer).is_some_and(|link| link.has_staged()))
+        self.outbox.backlog.is_empty() || self.push_fragments() || {
+            self.make_room();
+            self.push_fragments()
         }
     }
 

@@ -4,8 +4,9 @@ use super::{BATCH, Module};
 use crate::buffers::{Buffer, Posted, Purpose};
 use crate::link::{Phase, Probe};
 use crate::verbs::{self, Completion};
+use crate::wire::{Head, Kind};
 use std::time::Duration;
-use weft_btl::{Rank, Refusal, Sink, Sweep};
+use weft_btl::{Flow, Header, Rank, Refusal, Sink, Sweep};
 
 impl Module {
     #[inline]
@@ -104,25 +105,56 @@ impl Module {
     fn report_batch(&mut self, sink: &mut dyn Sink) -> usize {
         let count = std::mem::take(&mut self.unreported);
         for index in 0..count {
-            let done = self.batch[index].clone();
-            if !done.succeeded() {
-                self.complete_badly(&done, sink);
-                continue;
-            }
-            match self.outbox.ledger.settle(done.id(), done.queue_pair()) {
-                Some(Posted::Shared { lane, mut buffer }) => {
-                    self.take_in(&done, &mut buffer, sink);
-                    self.recycle(lane, buffer);
-                }
-                Some(Posted::Own { mut buffer, .. }) => {
-                    self.take_in(&done, &mut buffer, sink);
-                    self.repost(&done, buffer);
-                }
-                Some(Posted::Sent { slots, purpose, .. }) => self.sent(&done, slots, purpose, sink),
-                None => {}
-            }
+            self.complete(&self.batch[index].clone(), sink);
         }
         count
+    }
+
+    /// Frees slots and credits for a sender that is not polling. What a sink must hear is kept.
+    #[cold]
+    pub(super) fn make_room(&mut self) {
+        let first = self.unreported;
+        let end = first + self.completions.poll(&mut self.batch[first..]);
+        for index in first..end {
+            let done = self.batch[index].clone();
+            if self.is_our_own_business(&done) {
+                self.complete(&done, &mut Nobody);
+            } else {
+                self.batch[self.unreported] = done;
+                self.unreported += 1;
+            }
+        }
+    }
+
+    fn is_our_own_business(&mut self, done: &Completion) -> bool {
+        let is_open =
+            self.links.owner(done.queue_pair()).is_some_and(|(link, lane)| link.lanes[lane].open);
+        match self.outbox.ledger.completed(done).filter(|_| is_open && done.succeeded()) {
+            Some(Posted::Sent { purpose, .. }) => !matches!(purpose, Purpose::Transfer { .. }),
+            Some(Posted::Own { buffer, .. }) => {
+                Head::split(buffer.bytes()).is_ok_and(|(head, _)| head.kind() == Ok(Kind::Credits))
+            }
+            _ => false,
+        }
+    }
+
+    #[inline]
+    fn complete(&mut self, done: &Completion, sink: &mut dyn Sink) {
+        if !done.succeeded() {
+            return self.complete_badly(done, sink);
+        }
+        match self.outbox.ledger.settle(done) {
+            Some(Posted::Shared { lane, mut buffer }) => {
+                self.take_in(done, &mut buffer, sink);
+                self.recycle(lane, buffer);
+            }
+            Some(Posted::Own { mut buffer, .. }) => {
+                self.take_in(done, &mut buffer, sink);
+                self.repost(done, buffer);
+            }
+            Some(Posted::Sent { slots, purpose, .. }) => self.sent(done, slots, purpose, sink),
+            None => {}
+        }
     }
 
     #[inline]
@@ -185,7 +217,7 @@ impl Module {
     /// Any failed completion ends its link, which the adapter has stopped using already.
     #[cold]
     fn complete_badly(&mut self, done: &Completion, sink: &mut dyn Sink) {
-        let posted = self.outbox.ledger.settle(done.id(), done.queue_pair());
+        let posted = self.outbox.ledger.settle(done);
         let purpose = posted.and_then(|posted| self.reclaim(posted));
         let Some((link, _)) = self.links.owner(done.queue_pair()) else { return };
         if let Some(Purpose::Transfer { token }) = purpose.filter(|_| done.access_denied()) {
@@ -224,4 +256,19 @@ impl Module {
             sink.lost(peer, &reason);
         }
     }
+}
+
+/// The sink for when there is nothing to report, or nobody left to hear it.
+pub(super) struct Nobody;
+
+impl Sink for Nobody {
+    fn fragment(&mut self, _: Rank, _: &Header, _: &[u8]) -> Flow {
+        Flow::Continue
+    }
+
+    fn completed(&mut self, _: u64, _: Result<(), Refusal>) {}
+
+    fn connected(&mut self, _: Rank) {}
+
+    fn lost(&mut self, _: Rank, _: &str) {}
 }

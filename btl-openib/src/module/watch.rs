@@ -1,12 +1,13 @@
 //! Sleeping and waking, the adapter's events, deadlines, and closing down.
 
 use super::Module;
+use super::progress::Nobody;
 use crate::link::{Link, Phase, Probe};
 use crate::verbs::{AsyncEvent, Notify};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
-use weft_btl::{Btl, Flow, Header, Rank, Refusal, Sink, Sweep};
+use weft_btl::{Btl, Sink, Sweep};
 
 /// How often to look at links that are being made, or have just been closed.
 pub(super) const TICK: Duration = Duration::from_millis(250);
@@ -196,18 +197,4 @@ impl Drop for Module {
         self.linger(deadline, Self::has_all_answers);
         self.links.peers().into_iter().for_each(|peer| self.close(peer));
     }
-}
-
-struct Nobody;
-
-impl Sink for Nobody {
-    fn fragment(&mut self, _: Rank, _: &Header, _: &[u8]) -> Flow {
-        Flow::Continue
-    }
-
-    fn completed(&mut self, _: u64, _: Result<(), Refusal>) {}
-
-    fn connected(&mut self, _: Rank) {}
-
-    fn lost(&mut self, _: Rank, _: &str) {}
 }
