@@ -36,6 +36,15 @@ fn eight_ranks_on_four_misleading_hosts_use_the_right_transports() {
 }
 
 #[test]
+fn eight_ranks_on_four_misleading_hosts_pass_the_collective_programs() {
+    for program in ["coll/movement", "coll/reductions"] {
+        let cluster = Cluster::new(4, 2, &format!("misleading; {FABRIC}"));
+        let outcome = cluster.run(&compile(program), &[]).with_status(0);
+        assert!(outcome.stdout.contains("passed") && outcome.stderr.is_empty(), "{outcome}");
+    }
+}
+
+#[test]
 fn the_point_to_point_programs_pass_over_two_rails() {
     for program in ["requests", "cancel", "truncation", "datatypes"] {
         let cluster = Cluster::new(2, 1, &format!("misleading; {TWO_FABRICS}"));
