@@ -72,6 +72,17 @@ static void outlive(int victim) {
     printf("outlived %s: %s\n", step, text);
 }
 
+static void regroup(void) {
+    MPI_Group all, survivors;
+    MPI_Comm comm;
+    int sum;
+    OK(MPI_Comm_group(WORLD, &all));
+    OK(MPI_Group_incl(all, 2, (int[]){0, 1}, &survivors));
+    OK(MPI_Comm_create_group(WORLD, survivors, 0, &comm));
+    OK(MPI_Allreduce(&(int){1}, &sum, 1, MPI_INT, MPI_SUM, comm));
+    CHECK(sum == 2);
+}
+
 int main(int argc, char **argv) {
     (void)run_cases;
     MPI_Init(NULL, NULL);
@@ -86,6 +97,7 @@ int main(int argc, char **argv) {
         OK(MPI_Sendrecv(&victim, 1, MPI_INT, peer, NEVER, &got, 1, MPI_INT, MPI_ANY_SOURCE, NEVER, WORLD, IGNORE));
         CHECK(got == victim);
     }
+    regroup();
     OK(MPI_Finalize());
     printf("rank %d finished\n", rank);
 }

@@ -141,7 +141,8 @@ impl<'a> Program<'a> {
             }
             Some(Claim::Borrowed(message, status)) => {
                 let pattern = pattern_for(status.envelope);
-                if self.rng.bool() && turn.engine.probe(pattern).is_none() {
+                let is_garbled = pattern.peer >= Some(self.scenario.ranks);
+                if self.rng.bool() && !is_garbled && turn.engine.probe(pattern).is_none() {
                     self.receive(turn, pattern);
                 }
                 turn.engine.unclaim(message);
