@@ -155,7 +155,7 @@ pub fn explain(error: &io::Error) -> String {
     match Errno::from_io_error(error) {
         Some(Errno::MFILE | Errno::TOOMANYREFS) => format!("{error}; raise `ulimit -n`"),
         Some(Errno::CONNREFUSED | Errno::CONNRESET) => {
-            "it has ended, or has run out of descriptors".into()
+            "it has ended, or has run out of descriptors and needs a higher `ulimit -n`".into()
         }
         _ => error.to_string(),
     }

@@ -22,7 +22,7 @@ impl Engine {
                 let (component, reason) =
                     (self.transports[usize::from(module)].component.clone(), self.why_lost(rank));
                 (self.warn)(&format!(
-                    "a {component} rail between ranks {} and {rank} has failed, \
+                    "one {component} rail between ranks {} and {rank} has failed, \
                      and its traffic has moved to the others ({reason})",
                     self.rank
                 ));
@@ -56,7 +56,11 @@ impl Engine {
             let levels = self.transports.iter().map(|transport| transport.attributes.exclusivity);
             let untried =
                 levels.filter(|&level| peer.tried_down_to.is_none_or(|tried| level < tried));
-            let Some(level) = untried.max() else { return Err(self.why_unreachable()) };
+            let level = match untried.max() {
+                Some(level) => level,
+                None if peer.failures.is_empty() => return Err(self.why_unreachable()),
+                None => return Err("no other transport reaches it".into()),
+            };
             peer.tried_down_to = Some(level);
             self.connect_level(rank, level)?;
         }

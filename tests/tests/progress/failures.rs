@@ -65,7 +65,8 @@ fn shared_memory_without_descriptors_falls_back_or_names_the_cure() {
 /// SoftRoCE reports a dead link only on kernels later than the guest's usual one.
 #[test]
 fn a_stream_survives_the_loss_of_one_of_two_rdma_rails_with_one_warning() {
-    let own_devices = r#"WEFT_MCA_btl_openib_if_include=rxe$PMI_RANK,rxe$((PMI_RANK + 2)) exec "$@""#;
+    let own_devices =
+        r#"WEFT_MCA_btl_openib_if_include=rxe$PMI_RANK,rxe$((PMI_RANK + 2)) exec "$@""#;
     let outcome = Job::new(workspace().join("tests/rdma-vm"))
         .args(["--kernel", "linux-image-6.12-amd64", "--hosts", "2", "--rails", "2"])
         .args(["--timeout", "600", "--"])
