@@ -115,6 +115,12 @@ impl Runtime {
         met.and_then(|()| Ok(self.rte.finalize()?)).map_err(|cause| failed("finish", cause))
     }
 
+    /// Ends one user's use without waiting. The last one's stays, since Weft has not finished.
+    pub fn leave(&self) {
+        let mut users = users();
+        *users -= usize::from(*users > 1);
+    }
+
     /// Waits at the launcher's barrier while serving the peers that have not reached it.
     fn meet_all_ranks(&self) -> Result<(), Failure> {
         if self.rte.size() == 1 {

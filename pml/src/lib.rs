@@ -22,6 +22,6 @@ pub use envelope::{ANY_SOURCE, ANY_TAG, Envelope, Outcome, Pattern, SendMode, St
 pub use inspection::{Delivery, Doze, Observer, Pending, PendingKind, Standstill, Traffic};
 pub use outline::out_of_line;
 pub use params::{PmlParams, ProgressMode};
-pub use progress::{Caller, Guard, HELPER_THREAD, Hook, Pml, with_signals_blocked};
+pub use progress::{Bed, Caller, Guard, HELPER_THREAD, Hook, Pml, with_signals_blocked};
 pub use request::{Message, Request, Stale};
 pub use weft_btl::{Rank, Span, Sweep};

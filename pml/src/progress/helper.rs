@@ -164,7 +164,7 @@ impl Pml {
         last_event: &mut Option<(u32, Instant)>,
     ) -> Step {
         let Helper { called, wanted, stopping, .. } = &self.helper;
-        if stopping.load(SeqCst) || shared.sleepers.has_watcher {
+        if stopping.load(SeqCst) || shared.sleepers.keep_watch() {
             return Step::Rest;
         }
         if called.swap(false, Relaxed) {

@@ -1,5 +1,6 @@
 //! Sharing the engine among threads, and keeping it moving.
 
+mod bed;
 mod calls;
 mod doze;
 mod helper;
@@ -10,7 +11,9 @@ mod patience;
 mod sleep;
 #[cfg_attr(feature = "loom", path = "models/system.rs")]
 mod system;
+mod timed;
 
+pub use bed::Bed;
 pub use helper::{HELPER_THREAD, with_signals_blocked};
 
 use crate::{Engine, Observer, ProgressMode, Setup};

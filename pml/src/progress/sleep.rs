@@ -8,6 +8,7 @@ use rustix::event::Timespec;
 use rustix::time::{ClockId, clock_gettime};
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
+use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
 use weft_btl::Wakeups;
@@ -20,6 +21,26 @@ pub(super) struct Sleepers {
     pub has_watcher: bool,
     /// The engine's count of events when they fell asleep.
     events: u32,
+    /// The nudges of those who sleep in a [`Bed`](super::Bed) and have not been woken.
+    loners: Vec<Arc<OwnedFd>>,
+    /// How many threads sleep in one.
+    pub lone_threads: usize,
+}
+
+impl Sleepers {
+    /// Whether a thread is sure to wake for whatever the transports have.
+    pub fn keep_watch(&self) -> bool {
+        self.has_watcher || self.lone_threads > 0
+    }
+
+    pub fn add_loner(&mut self, nudge: Arc<OwnedFd>, events: u32) {
+        (self.any_unwoken, self.events) = (true, events);
+        self.loners.push(nudge);
+    }
+
+    pub fn remove_loner(&mut self, nudge: &Arc<OwnedFd>) {
+        self.loners.retain(|other| !Arc::ptr_eq(other, nudge));
+    }
 }
 
 /// What sleepers sleep on.
@@ -74,7 +95,8 @@ impl Pml {
             return guard;
         }
         let Shared { engine, sleepers, .. } = &mut *guard.held;
-        *sleepers = Sleepers { any_unwoken: true, has_watcher: true, events: engine.events() };
+        (sleepers.any_unwoken, sleepers.has_watcher) = (true, true);
+        sleepers.events = engine.events();
         let generation = self.alarms.generation.load(Relaxed);
         let doze =
             Doze { awaited: engine.awaited(awaited), events: engine.events(), is_watcher: watches };
@@ -108,6 +130,7 @@ impl Pml {
         if sleepers.has_watcher {
             signal(&self.alarms.nudge);
         }
+        sleepers.loners.drain(..).for_each(|nudge| signal(&nudge));
         self.alarms.generation.fetch_add(1, Relaxed);
         wake_all(&self.alarms.generation);
         sleepers.any_unwoken = false;

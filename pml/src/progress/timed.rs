@@ -1,0 +1,89 @@
+//! Waits with a time limit. They may end by themselves, so no observer hears of them.
+
+use super::patience::Patience;
+use super::{Bed, Caller, Guard, Pml};
+use crate::{Engine, Request};
+use std::time::{Duration, Instant};
+
+/// Turns between two looks at the clock, in a wait that is kept too busy to yield.
+const TURNS_PER_LOOK: u32 = 64;
+
+impl Pml {
+    /// Like [`wait_until`](Self::wait_until), but it drives progress before it first asks, and
+    /// gives up after `limit`.
+    #[inline]
+    pub fn wait_within<T>(
+        &self,
+        limit: Option<Duration>,
+        mut ready: impl FnMut(&mut Engine) -> Option<T>,
+    ) -> Option<T> {
+        let mut clock = Clock { limit, start: None, turns: 0 };
+        let mut patience = Patience::default();
+        let mut guard = self.lock();
+        self.helper.note_call();
+        guard.sweep(None);
+        loop {
+            if let Some(result) = ready(&mut guard) {
+                return Some(result);
+            }
+            guard = self.take_timed_turn(guard, &mut patience, &mut clock)?;
+        }
+    }
+
+    #[inline(never)]
+    fn take_timed_turn<'a>(
+        &'a self,
+        mut guard: Guard<'a>,
+        patience: &mut Patience,
+        clock: &mut Clock,
+    ) -> Option<Guard<'a>> {
+        patience.begin_turn(guard.events());
+        if patience.is_exhausted() {
+            *patience = Patience::default();
+            guard = match clock.left().map(|left| (left, Bed::new(self))) {
+                None => self.sleep(guard, Request::SENT),
+                Some((Duration::ZERO, _)) => return None,
+                Some((left, Ok(bed))) => bed.sleep(guard, left),
+                // With no descriptor to spare, the wait goes on by yielding.
+                Some((_, Err(_))) => guard,
+            };
+            guard.sweep(None);
+            return Some(guard);
+        }
+        let hooked = guard.has_hook_users();
+        guard.step_out();
+        if hooked {
+            self.run_hook(Caller::User);
+        }
+        let yielded = patience.pause(&self.crowding);
+        self.helper.note_call();
+        let mut guard = self.lock();
+        if yielded {
+            self.attend_if_alone(&mut guard);
+        }
+        if clock.has_run_out(yielded) {
+            return None;
+        }
+        guard.sweep(Some(Request::SENT));
+        Some(guard)
+    }
+}
+
+/// It starts at the first look, so that a short wait never reads the time.
+struct Clock {
+    limit: Option<Duration>,
+    start: Option<Instant>,
+    turns: u32,
+}
+
+impl Clock {
+    fn left(&mut self) -> Option<Duration> {
+        Some(self.limit?.saturating_sub(self.start.get_or_insert_with(Instant::now).elapsed()))
+    }
+
+    fn has_run_out(&mut self, must_look: bool) -> bool {
+        self.turns = self.turns.wrapping_add(1);
+        let looks = must_look || self.turns.is_multiple_of(TURNS_PER_LOOK);
+        (if looks { self.left() } else { self.limit }) == Some(Duration::ZERO)
+    }
+}
