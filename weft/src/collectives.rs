@@ -1,26 +1,26 @@
 //! Blocking collectives. They borrow their buffers for the call.
 
 use crate::operators::{self, Operator};
-use crate::plain::{self, bytes_of, lend};
+use crate::plain::{self, lend};
 use crate::{Communicator, Error, Plain, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use std::convert::Infallible;
 use std::{ptr, slice};
 use weft_comm::collective::{
-    Allgather, Allreduce, Alltoall, Barrier, Blocks, Broadcast, Collective, Elements, Gather,
-    Operands, Reduce, Root, Scan, Scatter,
+    Allgather, Allreduce, Alltoall, Barrier, Blocks, Broadcast, Collective, Gather, Operands,
+    Reduce, Root, Scan, Scatter,
 };
-use weft_datatype::Datatype;
+use weft_datatype::{Buffer, Datatype};
 
-/// `values` as one block of `each` elements for every rank.
+/// `values` as equal blocks for so many `ranks`.
 ///
 /// # Safety
 /// As for [`lend`].
-pub(crate) unsafe fn even_blocks<T: Plain>(values: *const [T], each: usize) -> Blocks {
-    let (start, len) = bytes_of(values);
-    // SAFETY: the caller vouches for the memory.
-    let all = unsafe { Elements::new(start, len, Datatype::BYTE) };
-    Blocks::Even { all, count: each * size_of::<T>() }
+pub(crate) unsafe fn even_blocks<T: Plain>(values: *const [T], ranks: usize) -> Blocks {
+    let (start, len) = (values.cast_mut().cast(), values.len() / ranks * size_of::<T>());
+    // SAFETY: the caller vouches for the memory, and the blocks together are no longer than it.
+    unsafe { Blocks::even(start, len, ranks, &Datatype::BYTE) }
 }
 
 /// A reduction that replaces `values` with the result.
@@ -104,7 +104,7 @@ impl Communicator {
         let mut all = root.is_caller().then(|| self.room_for_all(data));
         let receive = match &mut all {
             // SAFETY: the collective ends below, and nothing uses `all` until then.
-            Some(all) => unsafe { even_blocks(ptr::from_mut(all.as_mut_slice()), data.len()) },
+            Some(all) => unsafe { even_blocks(ptr::from_mut(all.as_mut_slice()), self.size()) },
             None => Blocks::even_elsewhere(),
         };
         // SAFETY: the collective only reads `data`, and ends within this borrow.
@@ -123,7 +123,7 @@ impl Communicator {
         let mut all = self.room_for_all(data);
         // SAFETY: the collective only reads `data`, and ends before either is used again.
         let (send, receive) =
-            unsafe { (lend(data), even_blocks(ptr::from_mut(all.as_mut_slice()), data.len())) };
+            unsafe { (lend(data), even_blocks(ptr::from_mut(all.as_mut_slice()), self.size())) };
         self.run(&Allgather { send: Some(send), receive })?;
         Ok(all)
     }
@@ -156,8 +156,9 @@ impl Communicator {
     pub fn scatter<T: Plain>(&self, root: usize, data: &[T], room: &mut [T]) -> Result<()> {
         let root = self.root(root)?;
         let send = if root.is_caller() {
+            self.check_even(data)?;
             // SAFETY: the collective only reads `data`, and ends within this borrow.
-            unsafe { even_blocks(data, self.share_of(data)?) }
+            unsafe { even_blocks(data, self.size()) }
         } else {
             Blocks::even_elsewhere()
         };
@@ -174,10 +175,11 @@ impl Communicator {
     /// # Ok(()) });
     /// ```
     pub fn all_to_all<T: Plain>(&self, data: &[T]) -> Result<Vec<T>> {
-        let (each, mut dealt) = (self.share_of(data)?, bytemuck::zeroed_vec(data.len()));
+        self.check_even(data)?;
+        let (ranks, mut dealt) = (self.size(), bytemuck::zeroed_vec(data.len()));
         let room: *mut [T] = dealt.as_mut_slice();
         // SAFETY: the collective only reads `data`, and ends before either is used again.
-        let (send, receive) = unsafe { (even_blocks(data, each), even_blocks(room, each)) };
+        let (send, receive) = unsafe { (even_blocks(data, ranks), even_blocks(room, ranks)) };
         self.run(&Alltoall { send: Some(send), receive })?;
         Ok(dealt)
     }
@@ -199,8 +201,7 @@ impl Communicator {
         let mut dealt = rooms::<T>(&self.all_to_all(&lens)?)?;
         // SAFETY: the collective only reads `lists`, and ends before either is used again.
         let (send, receive) = unsafe {
-            let send = lists.iter().map(|list| lend(list.as_slice())).collect();
-            (Blocks::Varied(send), varied_rooms(&mut dealt))
+            (varied(lists.len(), |rank| lend(lists[rank].as_slice())), varied_rooms(&mut dealt))
         };
         self.run(&Alltoall { send: Some(send), receive })?;
         Ok(dealt)
@@ -274,9 +275,9 @@ impl Communicator {
         bytemuck::zeroed_vec(own.len() * self.size())
     }
 
-    fn share_of<T>(&self, data: &[T]) -> Result<usize> {
+    fn check_even<T>(&self, data: &[T]) -> Result<()> {
         let (len, ranks) = (data.len(), self.size());
-        if len.is_multiple_of(ranks) { Ok(len / ranks) } else { Err(Error::Uneven { len, ranks }) }
+        if len.is_multiple_of(ranks) { Ok(()) } else { Err(Error::Uneven { len, ranks }) }
     }
 }
 
@@ -290,6 +291,10 @@ fn rooms<T: Plain>(lens: &[usize]) -> Result<Vec<Vec<T>>> {
 /// As for [`lend`], to receive into every list.
 unsafe fn varied_rooms<T: Plain>(lists: &mut [Vec<T>]) -> Blocks {
     // SAFETY: the caller vouches for the memory.
-    let room = |list: &mut Vec<T>| unsafe { lend(ptr::from_mut(list.as_mut_slice())) };
-    Blocks::Varied(lists.iter_mut().map(room).collect())
+    varied(lists.len(), |rank| unsafe { lend(ptr::from_mut(lists[rank].as_mut_slice())) })
+}
+
+fn varied(ranks: usize, mut block: impl FnMut(usize) -> Buffer) -> Blocks {
+    let Ok(blocks) = Blocks::varied(ranks, |rank| Ok::<_, Infallible>(block(rank)));
+    blocks
 }

@@ -95,13 +95,19 @@ impl Communicator {
         let tag = tag.tag().map_or(Ok(ANY_TAG), checked)?;
         match from.rank() {
             Some(from) => self.with_rank(from, |rank| self.inner.pattern(rank, tag)),
-            None => Ok(Pattern { context: self.inner.context(), source: ANY_SOURCE, tag, peer: None }),
+            None => {
+                Ok(Pattern { context: self.inner.context(), source: ANY_SOURCE, tag, peer: None })
+            }
         }
     }
 
     /// What `find` makes of a rank, which it answers `None` for if there is no such rank.
     #[inline(always)]
-    pub(crate) fn with_rank<T>(&self, rank: usize, find: impl FnOnce(i32) -> Option<T>) -> Result<T> {
+    pub(crate) fn with_rank<T>(
+        &self,
+        rank: usize,
+        find: impl FnOnce(i32) -> Option<T>,
+    ) -> Result<T> {
         let found = i32::try_from(rank).ok().and_then(find);
         found.ok_or_else(|| Error::NoSuchRank { rank, size: self.size() })
     }

@@ -53,7 +53,9 @@ impl Weft {
     /// Every rank of the job. All users in a process get the same communicator.
     pub fn world(&self) -> Communicator {
         static WORLD: OnceLock<Communicator> = OnceLock::new();
-        WORLD.get_or_init(|| Communicator::new(weft_comm::Communicator::world(self.runtime))).clone()
+        WORLD
+            .get_or_init(|| Communicator::new(weft_comm::Communicator::world(self.runtime)))
+            .clone()
     }
 
     /// Gives this share up. The last to do so delivers all that was sent and waits for every rank;

@@ -62,18 +62,12 @@ pub trait Plain: bytemuck::Pod + Send + Sync {}
 
 impl<T: bytemuck::Pod + Send + Sync> Plain for T {}
 
-/// The start of `values` and their length in bytes.
-#[inline(always)]
-pub(crate) fn bytes_of<T: Plain>(values: *const [T]) -> (*mut u8, usize) {
-    (values.cast_mut().cast(), values.len() * size_of::<T>())
-}
-
 /// # Safety
 /// Until the operation that gets the buffer has ended, `values` must stay valid and be written by
 /// nothing else. To receive into them, they must be writable and not be read either.
 #[inline(always)]
 pub(crate) unsafe fn lend<T: Plain>(values: *const [T]) -> Buffer {
-    let (start, len) = bytes_of(values);
+    let (start, len) = (values.cast_mut().cast(), values.len() * size_of::<T>());
     // SAFETY: the caller vouches for the memory, all of whose bytes are initialized and may be any.
     unsafe { Buffer::contiguous(start, len) }
 }
@@ -95,7 +89,11 @@ impl Element {
     /// How many of them make up `bytes`.
     #[inline(always)]
     pub fn count_in(self, bytes: usize) -> Result<usize> {
-        if bytes.is_multiple_of(self.size) { Ok(bytes / self.size) } else { Err(self.unlike(bytes)) }
+        if bytes.is_multiple_of(self.size) {
+            Ok(bytes / self.size)
+        } else {
+            Err(self.unlike(bytes))
+        }
     }
 
     #[cold]

@@ -53,7 +53,7 @@ impl Communicator {
     ///     scope.send(0, 0, &outgoing)?;
     ///     scope.receive(0, 0, &mut incoming)?;
     ///     // Compute here, while the data moves.
-    ///     weft::Result::Ok(())
+    ///     Ok::<_, weft::Error>(())
     /// })?;
     /// assert_eq!(incoming, outgoing);
     /// # Ok(()) });
@@ -139,7 +139,11 @@ impl<'scope> Scope<'scope, '_> {
     #[inline]
     fn track(&'scope self, request: Request, element: Element) -> Transfer<'scope> {
         let Self { communicator, unfinished, .. } = self;
-        Transfer { communicator, unfinished, key: unfinished.borrow_mut().insert((request, element)) }
+        Transfer {
+            communicator,
+            unfinished,
+            key: unfinished.borrow_mut().insert((request, element)),
+        }
     }
 
     /// Waits for every transfer. After one has failed the rest are cancelled, since they may depend
@@ -148,7 +152,9 @@ impl<'scope> Scope<'scope, '_> {
         let keys = self.unfinished.borrow().capacity();
         for key in (0..keys).filter(|&key| self.unfinished.borrow().contains(key)) {
             let Self { communicator, unfinished, .. } = self;
-            Transfer { communicator, unfinished, key }.wait().inspect_err(|why| self.abandon(why))?;
+            Transfer { communicator, unfinished, key }
+                .wait()
+                .inspect_err(|why| self.abandon(why))?;
         }
         Ok(())
     }
@@ -232,7 +238,7 @@ impl<'scope, T> Receiving<'scope, T> {
     ///     let (data, status) = weft::Receiving::first_of(&mut both).unwrap().wait()?;
     ///     assert_eq!((data[0], status.tag), (9, 2));
     ///     assert!(both.remove(0).cancel().is_none());
-    ///     weft::Result::Ok(())
+    ///     Ok::<_, weft::Error>(())
     /// })?;
     /// # Ok(()) });
     /// ```
@@ -245,7 +251,8 @@ impl<'scope, T> Receiving<'scope, T> {
 
     /// Withdraws the receive. If a message has matched it, it goes on and is handed back.
     pub fn cancel(self) -> Option<Self> {
-        let (request, mut engine) = (self.transfer.request(), self.transfer.communicator.pml.lock());
+        let (request, mut engine) =
+            (self.transfer.request(), self.transfer.communicator.pml.lock());
         engine.cancel(request);
         if engine.peek(request).ok().flatten().map(|it| it.outcome) != Some(Outcome::Cancelled) {
             return Some(self);

@@ -2,6 +2,7 @@
 
 use super::patience::Patience;
 use super::{Bed, Caller, Guard, Pml};
+use crate::protocol::Goal;
 use crate::{Engine, Request};
 use std::time::{Duration, Instant};
 
@@ -21,7 +22,7 @@ impl Pml {
         let mut patience = Patience::default();
         let mut guard = self.lock();
         self.helper.note_call();
-        guard.sweep(None);
+        guard.sweep(&mut Goal::Everything);
         loop {
             if let Some(result) = ready(&mut guard) {
                 return Some(result);
@@ -47,7 +48,7 @@ impl Pml {
                 // With no descriptor to spare, the wait goes on by yielding.
                 Some((_, Err(_))) => guard,
             };
-            guard.sweep(None);
+            guard.sweep(&mut Goal::Everything);
             return Some(guard);
         }
         let hooked = guard.has_hook_users();
@@ -64,7 +65,7 @@ impl Pml {
         if clock.has_run_out(yielded) {
             return None;
         }
-        guard.sweep(Some(Request::SENT));
+        guard.sweep(&mut Goal::Request(Request::SENT));
         Some(guard)
     }
 }

@@ -139,7 +139,9 @@ fn this_test(job: &str) -> io::Result<Command> {
     let mut command = Command::new(env::current_exe()?);
     match thread::current().name() {
         Some("main") => command.args(env::args_os().skip(1)),
-        Some(test) => command.args([test, "--exact", "--include-ignored", "--nocapture", "--quiet"]),
+        Some(test) => {
+            command.args([test, "--exact", "--include-ignored", "--nocapture", "--quiet"])
+        }
         None => return Err(io::Error::other("a job must be started on its test's own thread")),
     };
     for (name, _) in env::vars_os().filter(|(name, _)| weft_rte::is_launcher_variable(name)) {

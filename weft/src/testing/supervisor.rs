@@ -44,7 +44,8 @@ pub fn supervise(job: &Job, command: impl Fn() -> io::Result<Command>) -> io::Re
         ranks.push(start(command, rank, sender.clone())?);
     }
     drop(writer);
-    let (output, (is_reading, has_read)) = (Arc::new(Mutex::new(Vec::new())), mpsc::channel::<()>());
+    let (output, (is_reading, has_read)) =
+        (Arc::new(Mutex::new(Vec::new())), mpsc::channel::<()>());
     let collected = Arc::clone(&output);
     thread::spawn(move || {
         let (mut chunk, _until_the_end) = ([0; 4096], is_reading);
@@ -93,7 +94,9 @@ fn serve(
         }
         while let Some(action) = server.next_action() {
             match action {
-                Action::Reply(rank, line) => _ = ranks[rank as usize].socket.write_all(line.as_bytes()),
+                Action::Reply(rank, line) => {
+                    _ = ranks[rank as usize].socket.write_all(line.as_bytes())
+                }
                 Action::Report(failure) => failures.extend(describe(job, &failure)),
                 Action::Warn(text) => eprintln!("{text}"),
                 Action::SetTimer(delay) => timer = Some(Instant::now() + delay),
