@@ -1,0 +1,58 @@
+//! Two hosts joined by two rails: rank 0 has rxe0 and rxe2, and rank 1 has rxe1 and rxe3.
+
+use weft_tests::{Job, Outcome, shell};
+
+use crate::{job, quietly, traffic};
+
+const BOTH: &str = "rxe$PMI_RANK,rxe$((PMI_RANK + 2))";
+const FIRST: &str = "rxe$PMI_RANK";
+
+/// Runs a mode of the traffic program on these devices, with short time-outs.
+fn run(devices: &str, arguments: &[&str]) -> Outcome {
+    let choose = format!(r#"WEFT_MCA_btl_openib_if_include={devices} exec "$@""#);
+    let job = job(2).mca("btl_openib_ib_timeout", "16").mca("btl_openib_peer_timeout", "4");
+    job.args(["sh", "-c", &choose, "sh"]).arg(traffic()).args(arguments).run()
+}
+
+fn bytes_sent(interface: &str) -> u64 {
+    let counter = format!("/sys/class/net/{interface}/statistics/tx_bytes");
+    std::fs::read_to_string(counter).unwrap().trim().parse().unwrap()
+}
+
+/// Runs a stream in the middle of which `fault` happens, and then mends the rails.
+fn stream_with(devices: &str, fault: &str) -> Outcome {
+    let outcome = run(devices, &["stream", fault]);
+    let mend = "for n in 0 1 2 3; do
+            ip link set rdma$n up; tc qdisc del dev rdma$n root 2>/dev/null || true
+        done
+        until [ $(rdma link | grep -c ACTIVE) = 4 ] &&
+            [ $(ip route show table all | grep -c 'table 1[0-3]') = 4 ]; do sleep 0.1; done";
+    shell(mend).succeeds();
+    Job::new("ip").args(["neighbour", "flush", "all"]).succeeds();
+    outcome
+}
+
+#[test]
+fn a_long_message_is_striped_over_both_rails() {
+    const BYTES: u64 = 8 << 20;
+    let before = ["rdma0", "rdma2"].map(bytes_sent);
+    quietly(run(BOTH, &["exchange", "8", &BYTES.to_string()]));
+    for (after, before) in ["rdma0", "rdma2"].map(bytes_sent).into_iter().zip(before) {
+        assert!(after - before > BYTES / 4, "a rail carried {} bytes", after - before);
+    }
+}
+
+#[test]
+fn a_stream_survives_the_loss_of_one_rail_with_one_warning() {
+    for fault in ["ip link set rdma1 down", "tc qdisc add dev rdma2 root netem loss 100%"] {
+        let outcome = stream_with(BOTH, fault).with_status(0).saying("warning");
+        assert_eq!(outcome.stderr.lines().count(), 1, "{outcome}");
+    }
+}
+
+#[test]
+fn the_loss_of_the_only_rail_names_the_peer_the_device_and_the_status() {
+    let outcome = stream_with(FIRST, "tc qdisc add dev rdma0 root netem loss 100%");
+    assert_ne!(outcome.status, 0, "{outcome}");
+    outcome.saying("has lost rank ").saying(":1 (GID ::ffff:192.168.100.").saying("(status 12");
+}
