@@ -48,6 +48,10 @@ impl<'a> Job<'a> {
         }
         self.cancel_receives();
         self.check_rest();
+        if self.rng.u8(..4) == 0 {
+            self.flood();
+            self.check_rest();
+        }
         self.finalize();
         self.cluster.come_to_rest();
         self.check_rest();
@@ -79,6 +83,21 @@ impl<'a> Job<'a> {
             Wish::GoOn
         });
         self.histories.iter_mut().for_each(History::check_nothing_was_written_late);
+    }
+
+    /// Has every rank send one rank messages that fit the eager limit, which it does not receive.
+    fn flood(&mut self) {
+        let (to, mut rng) = (self.rng.u32(..self.scenario.ranks), self.rng.fork());
+        let mut left = vec![30; self.histories.len()];
+        let eager_limit = self.scenario.limit(|rail| rail.eager_limit);
+        self.run(|program, turn, rank| {
+            if left[rank as usize] == 0 {
+                return Wish::Rest;
+            }
+            left[rank as usize] -= 1;
+            program.send_to(turn, to, rng.usize(eager_limit / 2..=eager_limit));
+            Wish::GoOn
+        });
     }
 
     fn run(&mut self, mut act: impl FnMut(&mut Program, &mut Turn, Rank) -> Wish) {

@@ -97,15 +97,19 @@ impl<'a> Program<'a> {
 
     /// Starts a send, and answers where to and with what envelope.
     pub fn send(&mut self, turn: &mut Turn) -> (Rank, Envelope) {
-        let (to, envelope, len) =
-            (self.rng.u32(..self.scenario.ranks), self.envelope(self.rank), self.len());
+        let (to, len) = (self.rng.u32(..self.scenario.ranks), self.len());
+        (to, self.send_to(turn, to, len))
+    }
+
+    pub fn send_to(&mut self, turn: &mut Turn, to: Rank, len: usize) -> Envelope {
+        let envelope = self.envelope(self.rank);
         let mode = if self.rng.u8(..4) == 0 { SendMode::Synchronous } else { SendMode::Standard };
         let payload = contents(&mut self.rng, len);
         let area = self.area(len).holding(payload);
         let fate = Fate::Pending(turn.engine.isend(to, envelope, area.buffer(), mode));
         let call = Call { area, fate, began: turn.moment, cancelled_at: None };
         turn.history.sends.push(Send { call, to, envelope, payload, mode });
-        (to, envelope)
+        envelope
     }
 
     pub fn receive(&mut self, turn: &mut Turn, pattern: Pattern) {

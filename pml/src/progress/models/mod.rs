@@ -2,7 +2,7 @@
 
 mod post;
 
-use super::lock::BiasedLock;
+use super::lock::{BiasedLock, Held};
 use crate::{ANY_SOURCE, Outcome, Pattern, Pml, ProgressMode};
 use loom::cell::Cell;
 use post::Post;
@@ -26,15 +26,15 @@ fn the_lock_excludes_while_its_bias_is_taken_away_and_given_back() {
         // Loom fails the model if two accesses to the cell are not ordered.
         let lock = Arc::new(BiasedLock::new(Cell::new(0)));
         let bump = |count: &Cell<u32>| count.set(count.get() + 1);
-        (0..16).for_each(|_| bump(&lock.lock()));
+        (0..16).for_each(|_| bump(&Held::enter(&*lock)));
         let other = Arc::clone(&lock);
         let other = spawn(move || {
-            bump(&other.visit());
-            bump(&other.lock());
+            bump(&Held::visit(&*other));
+            bump(&Held::enter(&*other));
         });
-        (0..3).for_each(|_| bump(&lock.lock()));
+        (0..3).for_each(|_| bump(&Held::enter(&*lock)));
         other.join().unwrap();
-        assert_eq!(lock.lock().get(), 21);
+        assert_eq!(Held::enter(&*lock).get(), 21);
     });
 }
 
