@@ -44,6 +44,10 @@ impl Info {
         info.set("command", words.next().unwrap_or_default());
         info.set("argv", words.collect::<Vec<_>>().join(&b' '));
         info.set("arch", std::env::consts::ARCH);
+        info.set("host", rustix::system::uname().nodename().to_bytes());
+        if let Ok(runtime) = crate::lifecycle::runtime() {
+            info.set("maxprocs", runtime.rte.size().to_string());
+        }
         if let Ok(folder) = std::env::current_dir() {
             info.set("wdir", folder.as_os_str().as_bytes());
         }

@@ -25,7 +25,13 @@ fn netpipe_passes_its_integrity_check() {
 
 #[test]
 fn mpich_point_to_point_tests_pass() {
-    passes("mpich/pt2pt", &["large_message", "cancel"]);
+    let slow = ["large_message", "sendflood", "bsendpending", "sendrecv3", "eagerdt", "scancel 2"];
+    passes("mpich/pt2pt", &slow);
+}
+
+#[test]
+fn mpi4py_point_to_point_tests_pass_on_two_ranks() {
+    passes("mpi4py/p2p", &[" 1", " 3", "p2p_buf 2"]);
 }
 
 #[test]
