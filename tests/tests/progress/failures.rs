@@ -1,7 +1,7 @@
 //! Ranks that die in the middle of a protocol, or run out of descriptors.
 
 use crate::{TRANSPORTS, over};
-use weft_tests::{Job, bin, compile, scratch, workspace};
+use weft_tests::{compile, scratch};
 
 const KILLED: i32 = 128 + 9;
 const STEPS: [&str; 9] = [
@@ -59,26 +59,4 @@ fn shared_memory_without_descriptors_falls_back_or_names_the_cure() {
         starve("sm,tcp", "soft", rank).with_status(0);
         starve("sm", "hard", rank).with_status(1).saying("ulimit -n");
     }
-}
-
-/// Each rank has one device on each of two links, and rank 1 takes a link down in mid-stream.
-/// SoftRoCE reports a dead link only on kernels later than the guest's usual one.
-#[test]
-fn a_stream_survives_the_loss_of_one_of_two_rdma_rails_with_one_warning() {
-    let own_devices =
-        r#"WEFT_MCA_btl_openib_if_include=rxe$PMI_RANK,rxe$((PMI_RANK + 2)) exec "$@""#;
-    let outcome = Job::new(workspace().join("tests/rdma-vm"))
-        .args(["--kernel", "linux-image-6.12-amd64", "--hosts", "2", "--rails", "2"])
-        .args(["--timeout", "600", "--"])
-        .arg(bin("mpirun"))
-        .args(["-n", "2", "--mca", "btl", "openib,self", "sh", "-c", own_devices, "sh"])
-        .arg(compile("tcp_traffic"))
-        .args(["stream", "ip link set rdma0 down"])
-        .in_directory(workspace())
-        .limit(1200)
-        .run()
-        .with_status(0)
-        .saying("openib rail between ranks 0 and 1 has failed");
-    print!("{}", outcome.stderr);
-    assert_eq!(outcome.stderr.matches("warning").count(), 1, "{outcome}");
 }

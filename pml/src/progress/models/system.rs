@@ -7,6 +7,7 @@ mod real;
 pub use real::{new_event, new_event as new_timer};
 
 use rustix::event::Timespec;
+use std::cell::Cell;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::Relaxed;
@@ -41,12 +42,24 @@ pub fn poll<'a>(
     ready
 }
 
+thread_local! {
+    static WAKINGS: Cell<u64> = const { Cell::new(0) };
+}
+
+/// As in the kernel, the word is read only once, and a change to it wakes nobody.
 pub fn wait_on(word: &AtomicU32, seen: u32, _limit: Option<&Timespec>) {
-    sleep_until(|| word.load(Relaxed) != seen);
+    let mut asleep_since = None;
+    sleep_until(|| match asleep_since {
+        Some(wakings) => WAKINGS.get() != wakings,
+        None => {
+            asleep_since = Some(WAKINGS.get());
+            word.load(Relaxed) != seen
+        }
+    });
 }
 
 pub fn wake_all(_word: &AtomicU32) {
-    in_kernel(|| ());
+    in_kernel(|| WAKINGS.set(WAKINGS.get() + 1));
 }
 
 pub fn spawn(_name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
