@@ -1,5 +1,6 @@
 //! The `weft` command. Called by the name of one of MPI's usual tools, it acts as that tool.
 
+mod bench;
 mod cc;
 mod info;
 mod run;
@@ -29,6 +30,8 @@ enum Weft {
     Run(Box<run::Options>),
     /// Show the transports that work here, and the parameters' values
     Info(info::Args),
+    /// Measure latency, message rate and bandwidth between two ranks on this host
+    Bench(bench::Args),
     /// Compile and link C against Weft (also installed as mpicc)
     Cc,
     /// Compile and link C++ against Weft (also installed as mpicxx)
@@ -67,6 +70,7 @@ fn verbatim_tool(words: &[OsString]) -> Option<Outcome> {
 
 fn subcommand() -> Outcome {
     match Weft::parse() {
+        Weft::Bench(args) => bench::run(args)?,
         Weft::Info(args) => info::run(args)?,
         Weft::Completions { shell } => {
             let mut script = Vec::new();

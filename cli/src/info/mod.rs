@@ -71,6 +71,14 @@ pub fn run(args: Args) -> Result<(), Box<dyn Error>> {
     }
 }
 
+/// The transports that work on this host, and that the settings allow.
+pub fn usable_transports() -> Result<Vec<String>, Box<dyn Error>> {
+    let settings = Settings::load()?;
+    let scope = Scope { summary: true, components: Vec::new(), level: 0, changed: false };
+    let transports = Report::new(&Catalogue::whole(&settings)?, &settings, &scope)?.transports;
+    Ok(transports.into_iter().filter(|it| it.usable && it.selected).map(|it| it.name).collect())
+}
+
 impl Args {
     fn scope(&self) -> Scope {
         let narrowed = self.changed || !self.param.is_empty();

@@ -36,7 +36,6 @@ pub fn run(words: &[OsString]) -> Outcome {
 }
 
 /// A command that runs this executable as `ranks` local ranks. Arguments added to it go to them.
-#[allow(dead_code)]
 pub fn own_ranks(ranks: u32, parameters: &[(&str, &str)]) -> io::Result<Command> {
     let own_path = std::env::current_exe()?;
     let mut command = Command::new(&own_path);
