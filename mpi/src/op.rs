@@ -46,8 +46,19 @@ pub fn start() {
 }
 
 /// Checks a collective's operation and datatype. The result outlives both handles.
-#[inline]
+#[inline(always)]
 pub fn reduction(op: Arg<MPI_Op>, datatype: Arg<MPI_Datatype>) -> Result<Reduction> {
+    if let Some(&Operation::Builtin(builtin)) = handle::find(op.value).as_deref()
+        && let Some(basic) = handle::find(datatype.value).and_then(|it| it.predefined())
+        && let Some(reduction) = Reduction::arithmetic(builtin, basic)
+    {
+        return Ok(reduction);
+    }
+    general_reduction(op, datatype)
+}
+
+#[inline(never)]
+fn general_reduction(op: Arg<MPI_Op>, datatype: Arg<MPI_Datatype>) -> Result<Reduction> {
     op.check(|op| {
         let stores = matches!(op, MPI_REPLACE | MPI_NO_OP);
         ensure!(!stores, MPI_ERR_OP, "MPI_REPLACE and MPI_NO_OP are only for one-sided calls");
@@ -56,7 +67,6 @@ pub fn reduction(op: Arg<MPI_Op>, datatype: Arg<MPI_Datatype>) -> Result<Reducti
     bind(op, datatype)
 }
 
-#[inline]
 fn bind(op: Arg<MPI_Op>, datatype: Arg<MPI_Datatype>) -> Result<Reduction> {
     let datatype = datatype::committed(datatype)?;
     op.check(|op| -> Result<_> {

@@ -31,6 +31,11 @@ impl Repeat {
     }
 
     unsafe fn copy<const PACK: bool>(&self, ends: Ends<PACK>, range: Range<usize>) {
+        // Most messages are one element, and short ones would feel the divisions below.
+        if range.end <= self.item.size && !range.is_empty() {
+            // SAFETY: the range lies within the first item.
+            return unsafe { self.item.copy(ends, range) };
+        }
         let Cut { head, whole, tail } = Cut::new(range, self.item.size);
         let at = |index: usize, done| ends.skip(self.stride.wrapping_mul(index as isize), done);
         let before_tail = head.len() + whole.len() * self.item.size;
@@ -80,10 +85,11 @@ impl Repeat {
         count: usize,
     ) {
         let (size, stride) = (self.item.size, self.stride);
-        let batch = match columns {
-            [_] => count,
-            _ => (COLUMN_BATCH / size.max(stride.unsigned_abs())).max(2 * MIN_COLUMN),
-        };
+        if let [run] = columns {
+            // SAFETY: the one run of each of `count` items.
+            return unsafe { copy::strided(ends.skip(run.offset, 0), size, count, stride, size) };
+        }
+        let batch = (COLUMN_BATCH / size.max(stride.unsigned_abs())).max(2 * MIN_COLUMN);
         for first in (0..count).step_by(batch) {
             let mut ends = ends.skip(stride.wrapping_mul(first as isize), first * size);
             let items = batch.min(count - first);
@@ -182,7 +188,10 @@ struct Cut {
 impl Cut {
     #[inline]
     fn new(range: Range<usize>, size: usize) -> Self {
-        let (first, skipped) = (range.start / size, range.start % size);
+        let (first, skipped) = match range.start {
+            0 => (0, 0),
+            start => (start / size, start % size),
+        };
         let head = if skipped == 0 { 0..0 } else { skipped..size.min(skipped + range.len()) };
         let (first, rest) = (first + usize::from(skipped > 0), range.len() - head.len());
         Self { head, whole: first..first + rest / size, tail: 0..rest % size }

@@ -89,6 +89,11 @@ impl Op {
     /// the derived types that are made of one predefined type, too.
     #[inline]
     pub fn bind(&self, datatype: &Datatype) -> Result<Reduction, Error> {
+        if let (Self::Builtin(builtin), Some(basic)) = (self, datatype.predefined())
+            && let Some(reduction) = Reduction::arithmetic(*builtin, basic)
+        {
+            return Ok(reduction);
+        }
         let method = match self {
             Self::Builtin(builtin) => Method::of(*builtin, datatype)?,
             Self::User { function, .. } => Method::User(function.clone()),
@@ -133,23 +138,31 @@ impl Method {
             (_, None) => return Err(undefined("a mixture of types")),
         };
         let kernel = select::kernel(op, basic).ok_or_else(|| undefined(basic.name()))?;
-        Ok(match datatype.predefined() {
-            Some(_) => Self::Direct(kernel),
-            None => Self::Derived(kernel, basic),
-        })
+        Ok(Self::Derived(kernel, basic))
     }
 }
 
 impl Reduction {
+    /// The usual case of [`Op::bind`], in a few instructions: an operator that computes with values
+    /// of a predefined type.
+    #[inline(always)]
+    pub fn arithmetic(op: Builtin, basic: Predefined) -> Option<Self> {
+        let method = Method::Direct(select::kernel(op, basic)?);
+        Some(Self { method, commutative: true, datatype: Datatype::of(basic) })
+    }
+
+    #[inline]
     pub fn datatype(&self) -> &Datatype {
         &self.datatype
     }
 
+    #[inline]
     pub fn is_commutative(&self) -> bool {
         self.commutative
     }
 
     /// Whether it calls the user's code, which may run only on the user's threads and under no lock.
+    #[inline]
     pub fn is_user_defined(&self) -> bool {
         matches!(self.method, Method::User(_))
     }

@@ -2,6 +2,7 @@
 
 use std::num::Wrapping;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Mul, Sub};
+use std::sync::OnceLock;
 
 use super::Builtin;
 use super::kernel::{Kernel, Operator, locate, one_by_one, vectorised};
@@ -68,7 +69,17 @@ impl<T: Real> Operator<[T; 2]> for ComplexProduct {
 }
 
 /// The loop for `op` on values of `basic`, if it is defined on them.
+#[inline]
 pub(super) fn kernel(op: Builtin, basic: Predefined) -> Option<Kernel> {
+    const OPS: usize = Builtin::NoOp as usize + 1;
+    const TYPES: usize = Predefined::ALL.len();
+    // Choosing costs more than a short reduction does, so each choice is made once.
+    static CHOSEN: [[OnceLock<Option<Kernel>>; TYPES]; OPS] =
+        [const { [const { OnceLock::new() }; TYPES] }; OPS];
+    *CHOSEN[op as usize][basic as usize].get_or_init(|| choose(op, basic))
+}
+
+fn choose(op: Builtin, basic: Predefined) -> Option<Kernel> {
     use Builtin::{BitAnd, BitOr, BitXor, LogicalAnd, LogicalOr, LogicalXor};
     match (basic.class(), op) {
         (Class::Integer(number), _)
