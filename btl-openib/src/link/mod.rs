@@ -33,8 +33,8 @@ pub struct Link {
     /// Why it is lost. Fragments that have arrived are still delivered, but nothing is sent.
     pub failure: Option<String>,
     pub began: Instant,
-    /// The port that we called, if we did.
-    pub called: Option<PortAddress>,
+    /// The peer's port. The end that is called knows it only once it is asked to connect too.
+    pub partner: Option<PortAddress>,
     pub beacon: Remote,
     /// Frames of fragments that the first lane has taken in, until it is decided on a ring.
     pub heard: Option<u32>,
@@ -68,7 +68,7 @@ impl Link {
             phase,
             failure: None,
             began: Instant::now(),
-            called: None,
+            partner: None,
             beacon: Remote::default(),
             heard: Some(0),
             in_backlog: false,

@@ -23,7 +23,7 @@ impl Module {
         for lane in 0..unanswered as u8 {
             let greeting = self.greet(Line { peer, lane }, Verdict::Calling, to.nonce);
             let link = self.links.get(peer).expect("it was just added");
-            link.called = Some(to);
+            link.partner = Some(to);
             if link.failure.is_none() {
                 let ours = &link.lanes[usize::from(lane)].queue_pair;
                 let manager = manager(&mut self.managers, connector);
@@ -115,7 +115,7 @@ impl Module {
         let Some(link) = self.links.get(line.peer).filter(|link| link.failure.is_none()) else {
             return;
         };
-        let (Phase::Calling { unanswered }, Some(called)) = (link.phase, link.called) else {
+        let (Phase::Calling { unanswered }, Some(called)) = (link.phase, link.partner) else {
             return;
         };
         let genuine = answer.is_genuine(&self.job, called.nonce)

@@ -140,12 +140,13 @@ impl Btl for Module {
     }
 
     fn connect(&mut self, peer: Rank, address: &[u8]) -> bool {
-        match self.links.standing(peer) {
-            Standing::Live(_) => true,
-            Standing::Closed => false,
-            Standing::Unused if peer == self.job.rank => false,
-            Standing::Unused => self.partner(peer, address).map(|to| self.call(peer, to)).is_some(),
+        let partner = self.partner(peer, address).filter(|_| peer != self.job.rank);
+        if let Some(link) = self.links.get(peer) {
+            link.partner = link.partner.or(partner);
+            return true;
         }
+        let is_unused = matches!(self.links.standing(peer), Standing::Unused);
+        partner.filter(|_| is_unused).map(|to| self.call(peer, to)).is_some()
     }
 
     fn disconnect(&mut self, peer: Rank) {

@@ -248,10 +248,9 @@ impl Module {
             link.poll_ring(&mut self.outbox, sink);
             let (why, port) = (link.failure.take().unwrap_or_default(), self.port.name());
             let ours = self.addresses[self.index];
-            let reason = match link.called.filter(|_| link.phase != Phase::Up) {
-                Some(to) => format!("{port} ({ours}) cannot connect to rank {peer} ({to}): {why}"),
-                None => format!("{port} ({ours}) has lost rank {peer}: {why}"),
-            };
+            let theirs = link.partner.map(|port| format!(" ({port})")).unwrap_or_default();
+            let event = if link.phase == Phase::Up { "has lost" } else { "cannot connect to" };
+            let reason = format!("{port} ({ours}) {event} rank {peer}{theirs}: {why}");
             self.close(peer);
             sink.lost(peer, &reason);
         }

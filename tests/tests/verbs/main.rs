@@ -165,13 +165,13 @@ mod on_rxe {
     }
 
     #[test]
-    fn a_job_that_did_not_ask_for_verbs_falls_back_with_one_message() {
-        // Rank 1 is on a host of its own, and the two never speak.
-        let apart = r#"if [ "$PMI_RANK" = 1 ]; then exec unshare --net "$@"; fi; exec "$@""#;
-        let job = mpirun(2).args(["sh", "-c", apart, "sh"]).args(locking_at_most("65536"));
+    fn a_job_that_did_not_ask_for_verbs_falls_back_with_one_message_a_host() {
+        // Rank 2 is on a host of its own, and nobody speaks.
+        let apart = r#"if [ "$PMI_RANK" = 2 ]; then exec unshare --net "$@"; fi; exec "$@""#;
+        let job = mpirun(3).args(["sh", "-c", apart, "sh"]).args(locking_at_most("65536"));
         let outcome = job.arg(traffic()).arg("exchange").run().with_status(0);
         let outcome = outcome.saying("not using rxe0:1").saying("on rdma-vm may lock only 64");
-        assert_eq!(outcome.stderr.lines().count(), 1, "{outcome}");
+        assert_eq!(outcome.stderr.lines().count(), 2, "{outcome}");
     }
 
     #[test]

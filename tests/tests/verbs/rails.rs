@@ -1,6 +1,6 @@
 //! Two hosts joined by two rails: rank 0 has rxe0 and rxe2, and rank 1 has rxe1 and rxe3.
 
-use weft_tests::{Job, Outcome, shell};
+use weft_tests::{Outcome, shell};
 
 use crate::{job, quietly, traffic};
 
@@ -22,13 +22,15 @@ fn bytes_sent(interface: &str) -> u64 {
 /// Runs a stream in the middle of which `fault` happens, and then mends the rails.
 fn stream_with(devices: &str, fault: &str) -> Outcome {
     let outcome = run(devices, &["stream", fault]);
-    let mend = "for n in 0 1 2 3; do
-            ip link set rdma$n up; tc qdisc del dev rdma$n root 2>/dev/null || true
+    // The kernel's connection manager stays deaf on an rxe device whose link has been down.
+    let mend = r#"for n in 0 1 2 3; do
+            ip link set rdma$n up
+            tc qdisc del dev rdma$n root 2>/dev/null || true
         done
-        until [ $(rdma link | grep -c ACTIVE) = 4 ] &&
-            [ $(ip route show table all | grep -c 'table 1[0-3]') = 4 ]; do sleep 0.1; done";
+        until [ "$(ip route show table all | grep -c 'table 1[0-3]')" = 4 ]; do sleep 0.1; done
+        for n in 0 1 2 3; do rdma link delete rxe$n; rdma link add rxe$n type rxe netdev rdma$n; done
+        ip neighbour flush all"#;
     shell(mend).succeeds();
-    Job::new("ip").args(["neighbour", "flush", "all"]).succeeds();
     outcome
 }
 
