@@ -88,6 +88,6 @@ fn cargo_installs_a_working_command_from_a_repository() {
         Job::new(root.path().join("bin/weft")).args(words.split(' ')).without_env("WEFT_PREFIX")
     };
     assert_eq!(weft("run -n 2 echo hello").succeeds(), "hello\nhello\n");
-    assert!(weft("bench").isolated().succeeds().contains("tcp"));
+    assert!(weft("bench --sizes 8").isolated().succeeds().contains("tcp"));
     assert!(weft("cc a.c").fails().contains("make install"));
 }
