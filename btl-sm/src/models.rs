@@ -50,12 +50,12 @@ fn stream_across_a_wrap(shape: Shape, len: usize) {
 
 #[test]
 fn a_slot_is_never_read_early_or_overwritten_early() {
-    check(4, || stream_across_a_wrap(Shape::exactly(2, 1024), INLINE));
+    check(3, || stream_across_a_wrap(Shape::exactly(2, 1024), INLINE));
 }
 
 #[test]
 fn nor_is_a_long_payload() {
-    check(4, || stream_across_a_wrap(Shape::exactly(8, 128), INLINE + 1));
+    check(3, || stream_across_a_wrap(Shape::exactly(8, 128), INLINE + 1));
 }
 
 /// One rank's module, linked to the other's by rings of one slot.

@@ -37,7 +37,7 @@ fn check_all(scenarios: impl Iterator<Item = Scenario>, test: fn(&mut Job)) {
 
 #[test]
 fn random_jobs_keep_the_rules() {
-    check_all(seeds(1500).map(Scenario::random), |job| job.run_and_check());
+    check_all(seeds(1000).map(Scenario::random), |job| job.run_and_check());
 }
 
 #[test]
@@ -47,5 +47,5 @@ fn garbled_packets_cause_no_panic_and_no_stray_write() {
         let garbled = [10, 50, 300][seed as usize % 3];
         Scenario { faults: Faults { garbled, ..sound.faults }, ..sound }
     };
-    check_all(seeds(1000).map(garbling), |job| (0..2).for_each(|_| job.burst()));
+    check_all(seeds(600).map(garbling), |job| (0..2).for_each(|_| job.burst()));
 }

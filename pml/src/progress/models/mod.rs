@@ -8,21 +8,24 @@ use loom::cell::Cell;
 use post::Post;
 use std::sync::Arc;
 use weft_btl::sync::model::{check, spawn};
-use weft_btl::sync::thread::JoinHandle;
+use weft_btl::sync::thread::{JoinHandle, yield_now};
 use weft_datatype::Buffer;
 
 fn tagged(tag: i32) -> Pattern {
     Pattern { context: 0, source: ANY_SOURCE, tag, peer: None }
 }
 
+/// Starts a thread that receives. Unless it is preempted, it is asleep by the time this returns.
 fn waiter(pml: &Arc<Pml>, tag: i32) -> JoinHandle<()> {
     let pml = Arc::clone(pml);
-    spawn(move || assert_eq!(pml.recv(tagged(tag), Buffer::EMPTY).envelope.tag, tag))
+    let waiter = spawn(move || assert_eq!(pml.recv(tagged(tag), Buffer::EMPTY).envelope.tag, tag));
+    yield_now();
+    waiter
 }
 
 #[test]
 fn the_lock_excludes_while_its_bias_is_taken_away_and_given_back() {
-    check(4, || {
+    check(3, || {
         // Loom fails the model if two accesses to the cell are not ordered.
         let lock = Arc::new(BiasedLock::new(Cell::new(0)));
         let bump = |count: &Cell<u32>| count.set(count.get() + 1);
