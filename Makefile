@@ -3,6 +3,7 @@
 # make test                   install what the tests lack, then run them all
 # make models                 check the lock-free code with loom; `make test` does so too
 # make soak                   simulate SEEDS jobs, then run checked traffic for SOAK_SECONDS
+# make race                   time Weft beside other MPI libraries; ARGS=--help tells how
 # make docs                   regenerate docs/parameters.md from the code
 # make conformance            run outside suites; ARGS=--help tells how to choose among them
 # make dist                   build target/dist/weft-VERSION-ARCH.tar.gz, which works anywhere
@@ -22,7 +23,7 @@ ROOT = $(DESTDIR)$(PREFIX)
 HAS_CLANG := $(or $(LIBCLANG_PATH),$(shell /sbin/ldconfig -p | grep -E 'libclang(-[0-9]+)?\.so'))
 HAS_VERBS := $(and $(HAS_CLANG),$(shell pkg-config --exists libibverbs librdmacm 2>/dev/null && echo yes))
 
-.PHONY: conformance build install stage test models soak docs dist
+.PHONY: race conformance build install stage test models soak docs dist
 
 build:
 	$(CARGO) build --profile $(PROFILE) -p weft-cli -p weft-mpi $(if $(HAS_VERBS),-p weft-btl-openib)
@@ -73,6 +74,9 @@ conformance:
 	tests/set-up
 	$(MAKE) --no-print-directory stage
 	$(CARGO) run --quiet -p weft-tests --bin conformance -- $(ARGS)
+
+race: stage
+	$(CARGO) run --quiet -p weft-tests --bin race -- $(ARGS)
 
 dist:
 	rm -rf "$(TARGET)/dist/$(DIST)"
