@@ -16,7 +16,8 @@ impl Protocol {
     pub fn on_connected(&mut self, rank: Rank, module: ModuleId, attributes: Attributes) {
         let peer = self.peers.get(rank);
         if peer.rail(module).is_none() {
-            if peer.lost || !peer.may_be_redundant() {
+            // What has been sent may not have been kept, or may be too long for this rail.
+            if peer.lost || peer.sequence.has_sent() {
                 return self.peers.chore(Chore::Disconnect(module, rank));
             }
             // The peer began this rail, and will have begun its like.

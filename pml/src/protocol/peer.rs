@@ -77,8 +77,7 @@ impl Peer {
         self.rails.len() > 1
     }
 
-    /// Whether another rail may still be added. What has gone on an only rail was not kept, so a
-    /// second one could not stand in for it.
+    /// Whether it is so, or may become so: rails are added until the first packet is sent.
     pub fn may_be_redundant(&self) -> bool {
         self.is_redundant() || !self.sequence.has_sent()
     }

@@ -159,7 +159,8 @@ impl Network {
         if self.port(path.from, path.module).links.contains_key(&path.to) {
             return;
         }
-        let hopeless = path.module == FALSE_START || self.dead == Some(path.to);
+        let hopeless =
+            path.module == FALSE_START || [path.from, path.to].map(Some).contains(&self.dead);
         for end in [path, path.reversed()] {
             self.link(end);
             if !hopeless {

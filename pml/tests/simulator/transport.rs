@@ -87,9 +87,11 @@ impl Simulated {
     fn admit_transfer(&self, peer: Rank, transfer: &Transfer, can: bool) -> Result<bool, Refusal> {
         self.admit(peer)?;
         let network = &mut *self.network();
-        let is_possible = can && transfer.len <= self.attributes.max_rdma_size;
-        assert!(is_possible || network.scenario.faults.garbled > 0, "it cannot do {transfer:?}");
-        if is_possible && !network.meets(network.scenario.faults.unavailable) {
+        assert!(can || network.scenario.faults.garbled > 0, "it cannot do {transfer:?}");
+        if transfer.len > self.attributes.max_rdma_size {
+            return Err(Refusal::TooLong);
+        }
+        if can && !network.meets(network.scenario.faults.unavailable) {
             return Ok(true);
         }
         if network.rng.bool() {
