@@ -30,7 +30,8 @@ fn unsupported(call: &'static str, comm: MPI_Comm) -> c_int {
 }
 
 /// Each function's safety contract is the one that the MPI standard gives it.
-#[allow(unused_variables, unused_unsafe, clippy::undocumented_unsafe_blocks)]
+#[allow(unused_variables, unused_unsafe)]
+#[allow(clippy::redundant_closure, clippy::undocumented_unsafe_blocks)]
 mod exported {
     use std::ffi::{c_char, c_double};
 

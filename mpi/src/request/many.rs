@@ -168,14 +168,17 @@ fn find_complete(
     indices: &[Cell<c_int>],
 ) -> Result<Option<usize>> {
     let (mut found, mut pending) = (0, false);
-    for (index, request) in requests.handles.iter().enumerate() {
-        let Some(place) = indices.get(found) else { break };
-        match state(engine, request.get())? {
+    let handles = requests.handles.iter().map(Cell::get).enumerate();
+    for (index, request) in handles.filter(|&(_, request)| request != MPI_REQUEST_NULL) {
+        match state(engine, request)? {
             State::Inactive => {}
             State::Pending => pending = true,
             State::Complete(_) => {
-                place.set(index as c_int);
+                indices[found].set(index as c_int);
                 found += 1;
+                if found == indices.len() {
+                    break;
+                }
             }
         }
     }
