@@ -5,13 +5,14 @@
 //! [`crate::tasks::spawn`], the same future stops at each step until its transfers have ended.
 
 use std::cell::{Cell, RefCell};
-use std::pin::{Pin, pin};
+use std::mem::ManuallyDrop;
+use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
 use smallvec::SmallVec;
 use weft_btl::Rank;
 use weft_datatype::Buffer;
-use weft_pml::{Engine, Envelope, Outcome, Pattern, Pml, Request, SendMode, Status};
+use weft_pml::{Engine, Envelope, Outcome, Pattern, Pml, Request, SendMode, Status, out_of_line};
 
 const OWN_REQUEST: &str = "no one else knows a step's request";
 
@@ -24,6 +25,8 @@ pub struct Steps {
     blocking: bool,
     /// Each with the least length that it must deliver.
     pending: RefCell<SmallVec<[(Request, usize); 16]>>,
+    /// Whether `pending` holds any, at the price of one load.
+    is_busy: Cell<bool>,
     outcome: Cell<Outcome>,
 }
 
@@ -48,7 +51,13 @@ pub struct Settled<'a>(&'a Steps);
 impl Steps {
     #[inline]
     pub(crate) fn blocking(pml: &'static Pml) -> Self {
-        Self { pml, blocking: true, pending: RefCell::default(), outcome: Cell::new(Outcome::Done) }
+        Self {
+            pml,
+            blocking: true,
+            pending: RefCell::default(),
+            is_busy: Cell::new(false),
+            outcome: Cell::new(Outcome::Done),
+        }
     }
 
     pub(crate) fn deferred(pml: &'static Pml) -> Self {
@@ -58,7 +67,12 @@ impl Steps {
     /// Runs an operation whose steps are [`Steps::blocking`].
     #[inline(always)]
     pub(crate) fn block_on<T>(operation: impl Future<Output = T>) -> T {
-        match pin!(operation).poll(&mut Context::from_waker(Waker::noop())) {
+        // A future that has ended holds nothing, and its drop would keep it out of registers.
+        let mut operation = ManuallyDrop::new(operation);
+        // SAFETY: it is never moved, and by the time it returns or unwinds it has dropped all that
+        // it pinned.
+        let operation = unsafe { Pin::new_unchecked(&mut *operation) };
+        match operation.poll(&mut Context::from_waker(Waker::noop())) {
             Poll::Ready(output) => output,
             Poll::Pending => unreachable!("blocking steps are always ready"),
         }
@@ -85,13 +99,19 @@ impl Steps {
     pub fn post_send(&self, Outgoing { peer, envelope, data }: Outgoing) {
         let request = self.pml.isend(peer, envelope, data, SendMode::Standard);
         if request != Request::SENT {
-            self.pending.borrow_mut().push((request, 0));
+            self.track(request, 0);
         }
     }
 
     #[inline(never)]
     pub fn post_receive(&self, Incoming { pattern, room, at_least }: Incoming) {
-        self.pending.borrow_mut().push((self.pml.irecv(pattern, room), at_least));
+        self.track(self.pml.irecv(pattern, room), at_least);
+    }
+
+    #[inline]
+    fn track(&self, request: Request, at_least: usize) {
+        self.pending.borrow_mut().push((request, at_least));
+        self.is_busy.set(true);
     }
 
     #[inline]
@@ -104,7 +124,7 @@ impl Steps {
         if self.blocking {
             self.note(self.pml.send(out.peer, out.envelope, out.data, SendMode::Standard), 0);
         } else {
-            self.post_send(out);
+            out_of_line(move || self.post_send(out));
         }
         self.settle()
     }
@@ -114,7 +134,7 @@ impl Steps {
         if self.blocking {
             self.note(self.pml.recv(incoming.pattern, incoming.room), incoming.at_least);
         } else {
-            self.post_receive(incoming);
+            out_of_line(move || self.post_receive(incoming));
         }
         self.settle()
     }
@@ -127,13 +147,10 @@ impl Steps {
             self.note(self.pml.sendrecv(out.peer, out.envelope, out.data, pattern, room), at_least);
             return self.settle();
         }
-        self.exchange_apart(out, incoming)
-    }
-
-    #[inline(never)]
-    fn exchange_apart(&self, out: Outgoing, incoming: Incoming) -> Settled<'_> {
-        self.post_receive(incoming);
-        self.send(out)
+        out_of_line(move || {
+            self.post_receive(incoming);
+            self.send(out)
+        })
     }
 
     /// Takes in the transfers that have ended, and tells whether all have.
@@ -146,6 +163,7 @@ impl Steps {
             self.note(status, at_least);
             pending.pop();
         }
+        self.is_busy.set(false);
         true
     }
 
@@ -164,7 +182,14 @@ impl Steps {
         while let Some((request, at_least)) = pending.pop() {
             self.note(self.pml.wait(request).expect(OWN_REQUEST), at_least);
         }
+        self.is_busy.set(false);
     }
+}
+
+/// Lets an `async` block carry `#[inline(always)]`, which on an `async fn` would not reach its body.
+#[inline(always)]
+pub fn inlined<F: Future>(future: F) -> F {
+    future
 }
 
 impl Future for Settled<'_> {
@@ -173,7 +198,7 @@ impl Future for Settled<'_> {
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, _: &mut Context) -> Poll<()> {
         let Settled(steps) = *self;
-        if !steps.pending.borrow().is_empty() {
+        if steps.is_busy.get() {
             if !steps.blocking {
                 return Poll::Pending;
             }

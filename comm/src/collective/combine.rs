@@ -6,6 +6,10 @@ use super::elements::{Elements, Kind};
 use super::scratch::Scratch;
 use crate::tasks::Threads;
 
+/// Long operands flow from rank to rank in segments of this length, so that one is combined while
+/// the next is on its way.
+pub(super) const SEGMENT: usize = 64 << 10;
+
 /// A reduction with the facts about its datatype that every step needs.
 pub struct Operator {
     reduction: Reduction,
@@ -104,17 +108,24 @@ pub(super) fn combine(op: &Reduction, left: Elements, right: Elements, out: Elem
 
 /// A running result. The caller's own operands are read where they are, and the first to arrive
 /// land where the result will be, so one step needs neither a copy nor scratch.
-pub(super) struct Accumulator<'a> {
+pub(super) struct Accumulator<'a, 'spare> {
     op: &'a Reduction,
     value: Elements<'a>,
     result: Elements<'a>,
-    spare: Option<Scratch<'a>>,
+    /// Borrowed, so that an accumulator has nothing to drop and can live in registers.
+    spare: &'spare mut Option<Scratch<'a>>,
 }
 
-impl<'a> Accumulator<'a> {
+impl<'a, 'spare> Accumulator<'a, 'spare> {
     #[inline(always)]
-    pub fn new(op: &'a Reduction, own: Elements<'a>, result: Elements<'a>) -> Self {
-        Self { op, value: own, result, spare: None }
+    pub fn new(
+        op: &'a Reduction,
+        own: Elements<'a>,
+        result: Elements<'a>,
+        spare: &'spare mut Option<Scratch<'a>>,
+    ) -> Self {
+        *spare = None;
+        Self { op, value: own, result, spare }
     }
 
     /// All that has been combined so far.
@@ -127,14 +138,16 @@ impl<'a> Accumulator<'a> {
     #[inline(always)]
     pub fn inbox(&mut self) -> Buffer {
         if self.spare.is_none() && self.value.is(self.result) {
-            self.spare = Some(Scratch::like(self.result));
+            *self.spare = Some(Scratch::like(self.result));
         }
         self.incoming().buffer()
     }
 
     #[inline(always)]
     fn incoming(&self) -> Elements<'a> {
-        self.spare.as_deref().copied().unwrap_or(self.result)
+        let base = self.spare.as_ref().map_or(self.result.base(), |spare| spare.base());
+        // SAFETY: it is the result, or scratch that `inbox` made like it.
+        unsafe { Elements::new(base, self.result.count(), self.result.kind()) }
     }
 
     /// Combines what has arrived in the inbox.

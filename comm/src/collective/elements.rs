@@ -100,6 +100,12 @@ impl<'a> Elements<'a> {
         Self { base, count: range.len(), ..self }
     }
 
+    /// Cuts the array into runs of at most `len` bytes, or of one element if that is longer.
+    pub fn segments(self, len: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+        let (count, step) = (self.count, (len / self.kind.size.max(1)).max(1));
+        (0..count).step_by(step).map(move |start| start..count.min(start + step))
+    }
+
     /// Whether two arrays of one datatype start at the same place.
     #[inline]
     pub fn is(self, other: Self) -> bool {

@@ -50,6 +50,13 @@ pub trait Collective: Send + 'static {
     #[doc(hidden)]
     fn schedule(&self, team: &Team) -> impl Future<Output = ()>;
 
+    /// Runs the schedule on blocking steps.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn complete(&self, team: Team) {
+        Steps::block_on(self.schedule(&team));
+    }
+
     #[doc(hidden)]
     fn threads(&self) -> Threads {
         Threads::Any
@@ -61,7 +68,7 @@ impl Communicator {
     #[inline(always)]
     pub fn run(&self, collective: &impl Collective) -> Result<()> {
         let steps = Steps::blocking(&self.runtime().pml);
-        Steps::block_on(collective.schedule(&self.next_team(&steps)));
+        collective.complete(self.next_team(&steps));
         verdict(&steps)
     }
 
@@ -77,7 +84,7 @@ impl Communicator {
         verdict(&steps).map(|()| output)
     }
 
-    #[inline]
+    #[inline(always)]
     fn next_team<'a>(&'a self, steps: &'a Steps) -> Team<'a> {
         let channel = (self.lane(Lane::Collective), self.next_tag());
         Team::new(steps, channel, self.world_rank(), self.rank(), self.group(), self.remote_group())

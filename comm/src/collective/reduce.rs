@@ -2,7 +2,7 @@
 
 use weft_datatype::Reduction;
 
-use super::combine::Accumulator;
+use super::combine::{Accumulator, SEGMENT};
 use super::elements::{Elements, piece};
 use super::scratch::Scratch;
 use super::{Collective, Operands, Root, Team, tree};
@@ -47,12 +47,31 @@ impl Team<'_> {
         send: Elements<'_>,
         total: Elements<'_>,
     ) {
-        if self.size() > 2 && self.should_share_work(send) {
-            return self.reduce_and_gather(root, op, send, total).await;
+        let total_of = |part| if self.rank == root { total.slice(part) } else { total };
+        if !self.should_share_work(send) {
+            self.reduce_up_tree(root, op, send, total).await;
+        } else if self.size() > 2 {
+            for round in self.rounds(send) {
+                self.reduce_and_gather(root, op, send.slice(round.clone()), total_of(round)).await;
+            }
+        } else {
+            for part in send.segments(SEGMENT) {
+                self.reduce_up_tree(root, op, send.slice(part.clone()), total_of(part)).await;
+            }
         }
+    }
+
+    async fn reduce_up_tree(
+        &self,
+        root: usize,
+        op: &Reduction,
+        send: Elements<'_>,
+        total: Elements<'_>,
+    ) {
         let (ranks, above) = tree::subtree(self.rank, self.size(), root);
         let partial = (above.is_some() && ranks.len() > 1).then(|| Scratch::like(send));
-        let mut sum = Accumulator::new(op, send, partial.as_deref().copied().unwrap_or(total));
+        let (result, mut spare) = (partial.as_deref().copied().unwrap_or(total), None);
+        let mut sum = Accumulator::new(op, send, result, &mut spare);
         for branch in tree::branches(self.rank, self.size(), root) {
             let is_lower = branch.start < self.rank;
             self.receive(tree::leader(branch, root), sum.inbox()).await;

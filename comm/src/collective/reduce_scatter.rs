@@ -14,6 +14,7 @@ use crate::tasks::Threads;
 /// From this many bytes in all, and [`LONG_PIECE`] for each rank, the ranks each reduce one piece.
 const LONG: usize = 64 << 10;
 const LONG_PIECE: usize = 1 << 10;
+const LONGEST_PIECE: usize = 256 << 10;
 /// Up to this many ranks, sending each piece straight to its owner takes the fewest steps too.
 const FEW_RANKS: usize = 4;
 
@@ -97,10 +98,16 @@ impl Collective for ReduceScatter {
 
 impl Team<'_> {
     /// Whether `operands` are long enough for each rank to reduce one piece of them.
-    #[inline]
+    #[inline(always)]
     pub(super) fn should_share_work(&self, operands: Elements<'_>) -> bool {
         let len = operands.len();
         len >= LONG && len >= LONG_PIECE * self.size() && operands.count() >= self.size()
+    }
+
+    /// The parts of long `operands` that are shared out one after another. Each piece is then
+    /// still in the cache when it is combined and sent on, and scratch stays small.
+    pub(super) fn rounds(&self, operands: Elements) -> impl Iterator<Item = Range<usize>> + use<> {
+        operands.segments(LONGEST_PIECE * self.size())
     }
 
     /// Sends each piece of `send` to its owner, and reduces the caller's own piece into `result`.

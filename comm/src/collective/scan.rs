@@ -2,15 +2,12 @@
 
 use weft_datatype::Reduction;
 
-use super::combine::Accumulator;
-use super::elements::{Elements, piece};
+use super::combine::{Accumulator, SEGMENT};
+use super::elements::Elements;
 use super::scratch::Scratch;
 use super::{Collective, Operands, Team};
 use crate::tasks::Threads;
 use crate::{Communicator, Result};
-
-/// The length of the segments in which long operands flow along the ranks.
-const SEGMENT: usize = 64 << 10;
 
 pub struct Scan {
     operands: Operands,
@@ -68,11 +65,11 @@ async fn scan(
     out: Elements<'_>,
 ) {
     let ranks = team.size() - first;
-    let segments = (send.len() / SEGMENT).min(send.count());
-    if ranks > 1 && segments >= ranks {
-        return along_chain(team, first, segments, op, send, out).await;
+    if ranks > 1 && send.len() >= SEGMENT * ranks {
+        return along_chain(team, first, op, send, out).await;
     }
-    let mut sum = Accumulator::new(op, send, out);
+    let mut spare = None;
+    let mut sum = Accumulator::new(op, send, out, &mut spare);
     for distance in (0..usize::BITS).map(|bit| 1 << bit).take_while(|&distance| distance < ranks) {
         let (above, below) = around(team, first, distance);
         team.trade(above.map(|to| (to, sum.value())), below.map(|from| (from, sum.inbox()))).await;
@@ -87,15 +84,15 @@ async fn scan(
 async fn along_chain(
     team: &Team<'_>,
     first: usize,
-    segments: usize,
     op: &Reduction,
     send: Elements<'_>,
     out: Elements<'_>,
 ) {
     let (next, previous) = around(team, first, 1);
-    for segment in (0..segments).map(|index| piece(send.count(), segments, index)) {
+    let mut spare = None;
+    for segment in send.segments(SEGMENT) {
         let (own, out) = (send.slice(segment.clone()), out.slice(segment));
-        let mut sum = Accumulator::new(op, own, out);
+        let mut sum = Accumulator::new(op, own, out, &mut spare);
         if let Some(previous) = previous {
             team.receive(previous, sum.inbox()).await;
             sum.absorb(true);

@@ -38,7 +38,7 @@ impl<'a> Scratch<'a> {
         Self::arrays(Kind::BYTE, len, 1)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn like(model: Elements<'a>) -> Self {
         Self::arrays(model.kind(), model.count(), 1)
     }

@@ -2,7 +2,7 @@
 
 use weft_btl::Rank;
 use weft_datatype::Buffer;
-use weft_pml::{Envelope, Outcome, Pattern};
+use weft_pml::{Envelope, Outcome, Pattern, out_of_line};
 
 use super::elements::Elements;
 use super::tree::Merge;
@@ -146,10 +146,12 @@ impl<'a> Team<'a> {
     pub(super) fn swap_halves(&self, merge: &Merge, ours: Buffer, theirs: Buffer) -> Settled<'a> {
         let partner = merge.partner();
         if merge.is_odd_one_out() {
-            return self.receive(partner, theirs);
+            let team = *self;
+            return out_of_line(move || team.receive(partner, theirs));
         }
         if let Some(odd_one) = merge.odd_one_to_serve() {
-            self.post_send(odd_one, ours.clone());
+            let (team, ours) = (*self, ours.clone());
+            out_of_line(move || team.post_send(odd_one, ours));
         }
         self.exchange((partner, ours), (partner, theirs))
     }
@@ -219,7 +221,7 @@ fn spoiled(len: usize) -> Buffer {
 }
 
 /// How a collective whose steps have all ended went.
-#[inline]
+#[inline(always)]
 pub(crate) fn verdict(steps: &Steps) -> Result<()> {
     match steps.outcome() {
         Outcome::Done => Ok(()),

@@ -18,7 +18,7 @@ pub(super) struct Merge {
 /// Where a run of ranks is cut in two.
 #[inline]
 pub(super) fn middle(ranks: &Range<usize>) -> usize {
-    ranks.start + ranks.len().div_ceil(2)
+    (ranks.start + ranks.end).div_ceil(2)
 }
 
 /// The rank that speaks for `ranks` in an operation with this root.
@@ -28,16 +28,17 @@ pub(super) fn leader(ranks: Range<usize>, root: usize) -> usize {
 }
 
 /// The merges that `rank` takes part in, from the smallest up to that of all `size` ranks.
-#[inline]
+#[inline(always)]
 pub(super) fn merges(rank: usize, size: usize) -> impl DoubleEndedIterator<Item = Merge> {
-    let height = usize::BITS - (size - 1).leading_zeros();
-    (0..height).rev().filter_map(move |depth| {
-        let mut merge = Merge::of(0..size, rank);
-        for _ in 0..depth {
-            merge = Merge::of(merge.ours(), rank);
-        }
-        (merge.middle < merge.end).then_some(merge)
-    })
+    let top = Merge::of(0..size, rank);
+    let (mut ranks, mut height) = (0..size, 0u32);
+    while ranks.end - ranks.start > 1 {
+        (ranks, height) = (Merge::of(ranks, rank).ours(), height + 1);
+    }
+    (0..height).rev().map(
+        #[inline(always)]
+        move |depth| (0..depth).fold(top, |merge, _| Merge::of(merge.ours(), rank)),
+    )
 }
 
 /// The most ranks that `rank` speaks for, and the rank above it in the tree, if any.

@@ -4,6 +4,7 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use weft_comm::collective::{Held, Operator};
+use weft_pml::out_of_line;
 
 use crate::op;
 use crate::prelude::*;
@@ -24,13 +25,11 @@ pub fn of(op: Arg<MPI_Op>, datatype: Arg<MPI_Datatype>) -> Result<Held> {
     // SAFETY: What an entry leads to is never freed or changed. Pairs with the Release in `prepare`.
     match entry(*op, *datatype).and_then(|entry| unsafe { entry.load(Acquire).as_ref() }) {
         Some(operator) => Ok(Held::Lasting(operator)),
-        None => prepare(op, datatype),
+        None => out_of_line(move || prepare(op, datatype)),
     }
 }
 
 /// Threads that get here together each leak one operator, which does no harm.
-#[cold]
-#[inline(never)]
 fn prepare(op: Arg<MPI_Op>, datatype: Arg<MPI_Datatype>) -> Result<Held> {
     let reduction = op::reduction(op, datatype)?;
     let Some(entry) = entry(*op, *datatype) else { return Ok(reduction.into()) };

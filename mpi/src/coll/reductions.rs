@@ -3,7 +3,7 @@
 use weft_comm::Communicator;
 use weft_comm::collective::{Allreduce, Bystander, Operands, Pieces, Reduce, ReduceScatter, Scan};
 
-use super::sides::{Address, Type, checked_address, is_in_place, nth};
+use super::sides::{Address, Type, check_apart, checked_address, is_in_place, nth};
 use super::{Form, operators, root_of};
 use crate::prelude::*;
 
@@ -31,6 +31,9 @@ impl Call {
         let Self { sendbuf, recvbuf, datatype, op } = self;
         let source =
             if received.is_some() && is_in_place(sendbuf, comm) { recvbuf } else { sendbuf };
+        if sent > 0 && received.is_some_and(|count| count > 0) {
+            check_apart(sendbuf, recvbuf)?;
+        }
         let operator = operators::of(op, datatype)?;
         let send = (checked_address(source, sent, datatype, operator.size())?, sent);
         let receive = match received {

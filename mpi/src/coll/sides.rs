@@ -3,6 +3,7 @@
 use weft_comm::Communicator;
 use weft_comm::collective::Blocks;
 use weft_datatype::Buffer;
+use weft_pml::out_of_line;
 
 use crate::datatype;
 use crate::prelude::*;
@@ -66,16 +67,24 @@ pub fn checked_address(
     datatype: Type,
     size: usize,
 ) -> Result<*mut u8> {
-    #[cold]
-    fn check_closely(address: Address, count: usize, datatype: Type) -> Result<*mut u8> {
-        refuse_in_place(address)?;
-        datatype::address(address, count, &**datatype::committed(datatype)?)
-    }
     // Neither null nor `MPI_IN_PLACE`, and too short to overflow.
     if address.addr() > MPI_IN_PLACE.addr() && (count | size) <= i32::MAX as usize {
         return Ok(address.cast_mut().cast());
     }
-    check_closely(address, count, datatype)
+    out_of_line(move || {
+        refuse_in_place(address)?;
+        datatype::address(address, count, &**datatype::committed(datatype)?)
+    })
+}
+
+/// Refuses the one overlap that is plain to see. The standard forbids every overlap.
+#[inline(always)]
+pub fn check_apart(send: Address, receive: Address) -> Result<()> {
+    send.check(|send| {
+        let is_apart = send != receive.value || send.is_null();
+        ensure!(is_apart, MPI_ERR_BUFFER, "both buffers are the same; use MPI_IN_PLACE");
+        Ok(())
+    })
 }
 
 impl Side {
@@ -99,15 +108,11 @@ impl Side {
         if is_in_place(self.address, comm) { Ok(None) } else { self.buffer().map(Some) }
     }
 
-    /// Refuses the one overlap that is plain to see, and that would give wrong bytes in silence.
+    /// Sides of different datatypes may start together and still interleave.
     #[inline(always)]
     pub fn check_apart_from(self, other: Self) -> Result<()> {
-        let is_same = (*self.address, *self.datatype) == (*other.address, *other.datatype);
-        self.address.check(|address| {
-            let overlaps = is_same && !address.is_null() && *self.count > 0 && *other.count > 0;
-            ensure!(!overlaps, MPI_ERR_BUFFER, "both buffers are the same; use MPI_IN_PLACE");
-            Ok(())
-        })
+        let is_alike = *self.datatype == *other.datatype && *self.count > 0 && *other.count > 0;
+        if is_alike { check_apart(self.address, other.address) } else { Ok(()) }
     }
 }
 

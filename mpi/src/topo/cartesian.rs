@@ -58,6 +58,7 @@ pub unsafe fn mpi_cart_create(
     _reorder: bool,
     new: Out<MPI_Comm>,
 ) -> Result<()> {
+    new.set(MPI_COMM_NULL);
     // SAFETY: The caller vouches for `ndims` entries in each array.
     hand_out(comm, comm.with_grid(unsafe { grid(ndims, dims, periods) }?)?, new)
 }

@@ -32,6 +32,7 @@ pub unsafe fn mpi_graph_create(
     _reorder: bool,
     new: Out<MPI_Comm>,
 ) -> Result<()> {
+    new.set(MPI_COMM_NULL);
     // SAFETY: The caller vouches for the arrays.
     hand_out(comm, comm.with_graph(unsafe { graph(nnodes, index, edges) }?)?, new)
 }

@@ -22,6 +22,7 @@ static void bad_collectives(MPI_Comm inter) {
     REFUSED(BUFFER, EITHER(Allreduce, Iallreduce, out, MPI_IN_PLACE, 1, MPI_INT, MPI_SUM, WORLD));
     REFUSED(BUFFER, EITHER(Allreduce, Iallreduce, MPI_IN_PLACE, in, 1, MPI_INT, MPI_SUM, inter));
     REFUSED(BUFFER, EITHER(Alltoall, Ialltoall, in, 1, MPI_INT, in, 1, MPI_INT, WORLD));
+    REFUSED(BUFFER, EITHER(Allreduce, Iallreduce, in, in, 1, MPI_INT, MPI_SUM, WORLD));
     REFUSED(OP, EITHER(Allreduce, Iallreduce, out, in, 1, MPI_FLOAT, MPI_BAND, WORLD));
     REFUSED(OP, EITHER(Allreduce, Iallreduce, out, in, 1, MPI_INT, MPI_OP_NULL, WORLD));
     REFUSED(COMM, EITHER(Scan, Iscan, out, in, 1, MPI_INT, MPI_SUM, inter));

@@ -124,8 +124,12 @@ static void on(MPI_Comm comm) {
         reduce_scatters(counts[i]);
         if (!view.inter) scans(counts[i]);
     }
-    /* Long enough to flow along the ranks in segments. */
-    if (!view.inter) for (in_place = 0; in_place < 2; in_place++) immediate = in_place, scans(8200 * view.size);
+    /* Long enough to go in several segments or rounds. */
+    for (in_place = 0; in_place < 2 && !view.inter; in_place++) {
+        immediate = in_place;
+        scans(8200 * view.size);
+        if (view.size <= 3) allreduce(32768 * view.size + 1), reduce(32768 * view.size + 1, 2);
+    }
     MPI_Comm_free(&comm);
 }
 
