@@ -78,6 +78,7 @@ impl Btl for Module {
             operations: Operations::default(),
             eager_limit: self.params.max_send_size.bytes(),
             max_send_size: self.params.max_send_size.bytes(),
+            pipelining_from: usize::MAX,
             min_rdma_size: 0,
             max_rdma_size: 0,
         }

@@ -45,6 +45,7 @@ impl Component for Loopback {
             operations: params.flags,
             eager_limit: params.eager_limit.bytes(),
             max_send_size: params.max_send_size.bytes(),
+            pipelining_from: usize::MAX,
             min_rdma_size: 0,
             max_rdma_size: isize::MAX as usize,
         };

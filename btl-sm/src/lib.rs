@@ -37,9 +37,13 @@ weft_mca::params! {
         /// Longest message that is sent before its receive is posted. Raising it saves a round
         /// trip, but makes receivers buffer more.
         eager_limit: ByteSize = ByteSize::kib(64),
-        /// Longest payload of one fragment. The receiver copies one out while the next goes in.
+        /// Longest payload of one fragment. It is lowered to a quarter of the ring if need be.
         #[mca(range = 128..=1 << 20)]
-        max_send_size: ByteSize = ByteSize::kib(16),
+        max_send_size: ByteSize = ByteSize::kib(64),
+        /// A longer message is cut into about four fragments, none shorter than this, so that the
+        /// receiver copies one out while the next goes in.
+        #[mca(level = 5, range = 128..=1 << 20)]
+        pipelining_from: ByteSize = ByteSize::kib(16),
         /// Shortest message that is copied straight between processes rather than through the ring.
         #[mca(level = 5)]
         min_single_copy_size: ByteSize = ByteSize::kib(512),
@@ -77,6 +81,7 @@ impl Component for SharedMemory {
         if job.local_size < 2 {
             return Ok(Vec::new());
         }
+        let shape = Shape::within(params.segment_size.bytes() / job.local_size as usize);
         let single_copy = params.single_copy_mechanism == SingleCopy::Cma;
         let attributes = Attributes {
             exclusivity: params.exclusivity,
@@ -84,12 +89,12 @@ impl Component for SharedMemory {
             bandwidth: params.bandwidth,
             operations: if single_copy { params.flags } else { Operations::default() },
             eager_limit: params.eager_limit.bytes(),
-            max_send_size: params.max_send_size.bytes(),
+            max_send_size: params.max_send_size.bytes().min(shape.longest_payload()),
+            pipelining_from: params.pipelining_from.bytes(),
             min_rdma_size: params.min_single_copy_size.bytes(),
             max_rdma_size: isize::MAX as usize,
         };
-        let share = params.segment_size.bytes() / job.local_size as usize;
-        let module = Module::new(job, attributes, Shape::within(share, attributes.max_send_size));
+        let module = Module::new(job, attributes, shape);
         Ok(vec![Box::new(module.map_err(|error| Unusable::Absent(handshake::explain(&error)))?)])
     }
 }

@@ -34,15 +34,15 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// A shape that takes about `bytes`, within reason, and holds several of the longest payloads.
-    pub fn within(bytes: usize, longest_payload: usize) -> Self {
+    /// A shape that takes about `bytes`, within reason.
+    pub fn within(bytes: usize) -> Self {
         let bulk = 1 << bytes.clamp(32 << 10, 256 << 10).ilog2();
-        Self { slots: bulk / 256, bulk: bulk.max(4 * longest_payload.next_power_of_two() as u32) }
+        Self { slots: bulk / 256, bulk }
     }
 
-    #[cfg(all(test, feature = "loom"))]
-    pub fn exactly(slots: u32, bulk: u32) -> Self {
-        Self { slots, bulk }
+    /// Several of these fit at once, so that both ends can work.
+    pub fn longest_payload(self) -> usize {
+        self.bulk as usize / 4
     }
 
     fn bulk_offset(self) -> usize {

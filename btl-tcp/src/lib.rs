@@ -88,6 +88,7 @@ fn attributes(params: &TcpParams, interface: &Interface) -> Attributes {
         operations: params.flags,
         eager_limit: params.eager_limit.bytes(),
         max_send_size: params.max_send_size.bytes(),
+        pipelining_from: usize::MAX,
         min_rdma_size: 16 << 10,
         max_rdma_size: 1 << 30,
     }

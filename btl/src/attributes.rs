@@ -15,10 +15,21 @@ pub struct Attributes {
     pub eager_limit: usize,
     /// The longest payload of one fragment, at least 128.
     pub max_send_size: usize,
+    /// A longer message is cut up even if it fits one fragment, so that the receiver can copy one
+    /// part out while the next goes in. `usize::MAX` where that gains nothing.
+    pub pipelining_from: usize,
     /// Shorter messages travel as fragments even where `put` or `get` is on offer.
     pub min_rdma_size: usize,
     /// The longest `put`, `get` or registration for a message. Longer ones go in pieces.
     pub max_rdma_size: usize,
+}
+
+impl Attributes {
+    /// The length of the fragments for a message of `len` bytes.
+    pub fn fragment_len(&self, len: usize) -> usize {
+        const STAGES: usize = 4;
+        (len / STAGES).next_multiple_of(4096).max(self.pipelining_from).min(self.max_send_size)
+    }
 }
 
 /// Which of the optional operations a module offers.

@@ -112,6 +112,12 @@ static void gather_windows(void) {
     for (int sender = 1; sender < ranks; sender++) MPI_Send(NULL, 0, MPI_BYTE, sender, TAKEN, WORLD);
 }
 
+static void send_one_by_one(void) {
+    for (long i = 0; i < window; i++)
+        if (rank == 1) MPI_Send(out + i * size, size, MPI_BYTE, 0, DATA, WORLD);
+        else MPI_Recv(in + i * size, size, MPI_BYTE, 1, DATA, WORLD, NO_STATUS);
+}
+
 static void swap_windows(void) { MPI_Waitall(post(post(0, other, 0), other, 1), requests, MPI_STATUSES_IGNORE); }
 
 static void shift(void) {
@@ -121,6 +127,7 @@ static void shift(void) {
 
 /* Every other rank sends to rank 0. */
 static double stream(void) { return timed(gather_windows, window * (ranks - 1)); }
+static double blocking_stream(void) { return timed(send_one_by_one, window); }
 static double both_ways(void) { return timed(swap_windows, 2 * window); }
 static double ring(void) { return timed(shift, 1); }
 
@@ -179,7 +186,7 @@ static const struct {
     PATTERN(latency), PATTERN(touched),    PATTERN(wildcard),        PATTERN(synchronous),
     PATTERN(strided), PATTERN(persistent), PATTERN(stream),          PATTERN(both_ways),
     PATTERN(ring),    PATTERN(deep_queue), PATTERN(beside_receives), PATTERN(beside_communicators),
-    PATTERN(beside_peers),
+    PATTERN(beside_peers), PATTERN(blocking_stream),
 };
 
 static void run(int pattern, int bytes) {

@@ -120,6 +120,7 @@ fn attributes(
         operations: params.flags,
         eager_limit: params.eager_limit.bytes(),
         max_send_size,
+        pipelining_from: usize::MAX,
         min_rdma_size: params.min_rdma_size.bytes(),
         max_rdma_size: piece.min(port.state.longest_message).min(memlock.for_piece()),
     }

@@ -91,7 +91,7 @@ impl Peer {
     pub fn review_express(&mut self) {
         (self.express_module, self.express_limit) = match self.rails.as_slice() {
             [Rail { module, attributes, state: RailState::Up, .. }] if self.allows_express => {
-                (*module, attributes.eager_limit.min(attributes.max_send_size) + 1)
+                (*module, attributes.eager_limit.min(attributes.fragment_len(0)) + 1)
             }
             _ => (0, 0),
         };

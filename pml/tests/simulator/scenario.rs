@@ -46,6 +46,7 @@ pub const PLAIN_RAIL: Attributes = Attributes {
     operations: Operations { put: true, get: true, prefers_put: false },
     eager_limit: 256,
     max_send_size: 256,
+    pipelining_from: usize::MAX,
     min_rdma_size: 0,
     max_rdma_size: 4096,
 };

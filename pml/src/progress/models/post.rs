@@ -77,6 +77,7 @@ impl Btl for Post {
             operations: Operations::default(),
             eager_limit: 128,
             max_send_size: 128,
+            pipelining_from: usize::MAX,
             min_rdma_size: 0,
             max_rdma_size: 0,
         }
