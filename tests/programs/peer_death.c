@@ -62,14 +62,13 @@ static int depend_on(int victim) {
 }
 
 static void outlive(int victim) {
-    char text[MPI_MAX_ERROR_STRING];
-    int len, code = depend_on(victim);
+    double began = MPI_Wtime();
+    int code = depend_on(victim);
     /* A transfer that is under way may just win the race. */
     if (AT("receiving") || AT("sending")) code = MPI_Recv(bytes, 1, MPI_CHAR, victim, NEVER, WORLD, IGNORE);
     FAILS(MPI_ERR_PROC_ABORTED, code);
     FAILS(MPI_ERR_PROC_ABORTED, MPI_Send(bytes, 1, MPI_CHAR, victim, DATA, WORLD));
-    OK(MPI_Error_string(code, text, &len));
-    printf("outlived %s: %s\n", step, text);
+    printf("outlived %s in %.3f s\n", step, MPI_Wtime() - began);
 }
 
 static void regroup(void) {

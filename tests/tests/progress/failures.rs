@@ -43,6 +43,7 @@ fn survivors_see_errors_and_go_on_after_a_death_at_any_step_of_any_protocol() {
             .args(STEPS)
             .run()
             .with_status(KILLED);
+        print!("{transport}, {flags}:\n{}", outcome.stdout);
         let count = |word| outcome.stdout.matches(word).count();
         assert_eq!((count("outlived"), count("finished")), (STEPS.len(), 2), "{outcome}");
     }

@@ -1,6 +1,7 @@
 //! Senders that run ahead of their receivers.
 
 use crate::{TRANSPORTS, over, passes, passes_everywhere};
+use weft_tests::mpirun;
 
 #[test]
 fn a_flood_of_empty_messages_stays_under_200_mib() {
@@ -25,4 +26,10 @@ fn finalize_strands_nothing() {
             passes(over(transport, 2).mca("pml_ob1_progress_mode", mode), "last_words", &[sends]);
         }
     }
+}
+
+#[test]
+fn wildcards_keep_the_order_of_senders_on_self_sm_and_tcp() {
+    let last_takes_tcp = r#"[ "$PMI_RANK" = 2 ] && export WEFT_MCA_btl=tcp,self; exec "$0""#;
+    passes(mpirun(3).args(["sh", "-c", last_takes_tcp]), "wildcards", &[]);
 }
