@@ -20,6 +20,8 @@ fn excuse(run: &Run) -> Option<&'static str> {
 }
 
 const LIKE_MPICH: &str = "MPICH fails too";
+/// These reasons end with a text that the run must print.
+const SIGNS: [&str; 2] = ["needs ", "uses a freed handle "];
 
 /// Performs a run. An expected failure counts as such only if its reason holds.
 pub fn judge(run: &Run, library: Library, seconds: u64) -> Verdict {
@@ -31,8 +33,7 @@ pub fn judge(run: &Run, library: Library, seconds: u64) -> Verdict {
     let says = |text| outcome.stderr.contains(text) || outcome.stdout.contains(text);
     let holds = |excuse: &'static str| match excuse {
         LIKE_MPICH => !run.perform(Library::Reference, seconds).0,
-        "uses a freed handle" => says("it was freed"),
-        _ => excuse.strip_prefix("needs ").is_some_and(says),
+        _ => SIGNS.iter().find_map(|start| excuse.strip_prefix(start)).is_some_and(says),
     };
     match excuse {
         _ if passed => Verdict::Passed(tests_in(&outcome.stderr)),
