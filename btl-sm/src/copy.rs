@@ -6,7 +6,7 @@ const STRING_MOVE_FROM: usize = 512;
 
 /// Asks for a line that is about to be written.
 #[inline(always)]
-pub fn prefetch_for_write<T>(line: &T) {
+pub fn prefetch_for_write(line: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch changes nothing, and processors that lack this one ignore it.
     unsafe {
@@ -14,6 +14,24 @@ pub fn prefetch_for_write<T>(line: &T) {
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = line;
+}
+
+/// Asks for a line that is about to be read.
+#[inline(always)]
+pub fn prefetch(line: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch changes nothing, and every x86-64 processor has this one.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(line.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = line;
+}
+
+/// The cache lines of the `len` bytes that begin at the line `start`.
+#[inline(always)]
+pub fn lines(start: *const u8, len: usize) -> impl Iterator<Item = *const u8> {
+    (0..len.div_ceil(64)).map(move |line| start.wrapping_add(64 * line))
 }
 
 /// Fills room in a ring, whose lines the consumer's cache still holds.

@@ -44,7 +44,7 @@ weft_mca::params! {
         /// receiver copies one out while the next goes in.
         #[mca(level = 5, range = 128..=1 << 20)]
         pipelining_from: ByteSize = ByteSize::kib(16),
-        /// Shortest message that is copied straight between processes rather than through the ring.
+        /// Shortest message that is copied straight between processes if its sender is busy.
         #[mca(level = 5)]
         min_single_copy_size: ByteSize = ByteSize::kib(512),
         /// Whether long messages may be copied straight between processes.

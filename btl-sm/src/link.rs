@@ -22,6 +22,9 @@ use weft_btl::{
 /// A ring that stays full for this long has no one reading it.
 const NEGLECT: Duration = Duration::from_millis(1);
 
+/// A sender that has not begun to wait this long after its offer is taken to be computing.
+const HESITATION: Duration = Duration::from_micros(10);
+
 /// A get that we have started.
 struct Get {
     plan: Plan,
@@ -53,6 +56,8 @@ pub struct Link {
     pub socket: OwnedFd,
     /// The peer's process, while we may copy to and from it.
     process: Option<Pid>,
+    /// Gets that may be declined, and when each was asked for.
+    undecided: VecDeque<(Transfer, Instant)>,
     gets: VecDeque<Get>,
     gets_started: u64,
     /// The peer's gets that we can help with.
@@ -81,6 +86,7 @@ impl Link {
             seat,
             socket,
             process,
+            undecided: VecDeque::new(),
             gets: VecDeque::new(),
             gets_started: 0,
             assists: VecDeque::new(),
@@ -123,8 +129,10 @@ impl Link {
     /// Delivers what has arrived, up to a ringful; `Enough` if the sink said so.
     #[inline(always)]
     pub fn deliver(&mut self, sink: &mut dyn Sink) -> Result<Flow, Corrupt> {
-        // Most messages are answered, and claiming the line for that takes longer than making it.
-        self.outgoing.prepare();
+        // Short messages are often answered, and claiming the line takes longer than the answer.
+        if self.incoming.is_next_short() {
+            self.outgoing.prepare();
+        }
         let mut flow = Flow::Continue;
         for _ in 0..self.incoming.capacity() {
             let Some(popped) = self.incoming.pop(|fragment| match fragment.internal {
@@ -209,6 +217,33 @@ impl Link {
         self.copy(Direction::Write, local, transfer.remote, transfer.remote_offset)
     }
 
+    /// Starts a get, unless the peer is waiting anyway and can fill the ring.
+    ///
+    /// Two cores move more through the ring than with the kernel's help, above all if the data has
+    /// just been written. One core alone is better off with a single copy.
+    pub fn get_or_decline(&mut self, transfer: &Transfer) -> Result<(), Refusal> {
+        if self.process.is_none() || self.lobby.will_serve(transfer.remote, self.seat) == Some(true)
+        {
+            return Err(Refusal::Unavailable);
+        }
+        self.undecided.push_back((*transfer, Instant::now()));
+        Ok(())
+    }
+
+    fn decide(&mut self, regions: &Regions, sink: &mut dyn Sink) -> bool {
+        let Some(&(transfer, since)) = self.undecided.front() else { return false };
+        let started = match self.lobby.will_serve(transfer.remote, self.seat) {
+            None if Instant::now() - since < HESITATION => return false,
+            Some(true) => Err(Refusal::Unavailable),
+            _ => self.get(regions, &transfer),
+        };
+        self.undecided.pop_front();
+        if started.is_err() {
+            sink.completed(transfer.token, started);
+        }
+        true
+    }
+
     pub fn get(&mut self, regions: &Regions, transfer: &Transfer) -> Result<(), Refusal> {
         let &Transfer { local, local_offset, remote, remote_offset, len, token } = transfer;
         self.process.ok_or(Refusal::Unavailable)?;
@@ -251,7 +286,7 @@ impl Link {
 
     #[inline(always)]
     pub fn has_copies(&self) -> bool {
-        !(self.gets.is_empty() && self.assists.is_empty())
+        !(self.undecided.is_empty() && self.gets.is_empty() && self.assists.is_empty())
     }
 
     /// Whether `advance_copies` could do anything now.
@@ -261,12 +296,14 @@ impl Link {
             let errand = &errands[get.plan.errand()].0;
             errand.has_unclaimed() || place == 0 && errand.outcome(get.not_ours).is_some()
         };
-        !self.assists.is_empty() || self.gets.iter().take(ERRANDS).enumerate().any(can_advance)
+        !(self.assists.is_empty() && self.undecided.is_empty())
+            || self.gets.iter().take(ERRANDS).enumerate().any(can_advance)
     }
 
     /// Copies one chunk, and completes the gets that are whole; true if it did either.
     pub fn advance_copies(&mut self, regions: &Regions, sink: &mut dyn Sink) -> bool {
-        let copied = self.read_a_chunk(regions) || self.assist(regions);
+        let copied =
+            self.decide(regions, sink) || self.read_a_chunk(regions) || self.assist(regions);
         let before = self.gets.len();
         while let Some(&Get { plan, token, not_ours, result, .. }) = self.gets.front()
             && let Some(assisted) =

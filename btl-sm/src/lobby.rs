@@ -18,6 +18,16 @@ struct Door {
     knocked: Apart<AtomicU32>,
     /// The owner is asleep, or about to be, and its bell must be rung.
     asleep: Apart<AtomicU32>,
+    service: Apart<Service>,
+}
+
+/// Whether the owner has a core to spare for filling a ring.
+#[repr(C)]
+struct Service {
+    /// The serial of its latest registration when it last began to wait.
+    waited_after: AtomicU32,
+    /// The seat, plus one, of the peer that it serves. It is freed with the last registration.
+    customer: AtomicU32,
 }
 
 /// A copy of a live key, or zeroes, and whether the memory may be written.
@@ -33,6 +43,11 @@ unsafe impl Shareable for Door {}
 unsafe impl Shareable for Registration {}
 // SAFETY: it is an atomic.
 unsafe impl Shareable for AtomicU64 {}
+
+/// Each registration has the next number.
+fn serial(key: Key) -> u32 {
+    (key.0[0] >> 32) as u32
+}
 
 pub struct Lobby {
     door: NonNull<Door>,
@@ -127,6 +142,26 @@ impl Lobby {
     pub fn wake_up(&self) {
         self.door().asleep.0.store(0, Relaxed);
         let _ = rustix::io::read(&self.bell, &mut [0; 8]);
+    }
+
+    /// The owner is waiting, and has been since it made the registration `key`.
+    pub fn offer_service(&self, key: Key) {
+        self.door().service.0.waited_after.store(serial(key), Relaxed);
+    }
+
+    /// The owner has no registration left, and so nobody to serve.
+    pub fn end_service(&self) {
+        self.door().service.0.customer.store(0, Relaxed);
+    }
+
+    /// Whether the owner will feed the memory of `key` into the ring for `seat`, or `None` if it
+    /// has not begun to wait since it registered that. It is a hint: either way is correct.
+    pub fn will_serve(&self, key: Key, seat: u32) -> Option<bool> {
+        let Service { waited_after, customer } = &self.door().service.0;
+        (waited_after.load(Relaxed).wrapping_sub(serial(key)) as i32 >= 0).then(|| {
+            customer.load(Relaxed) == seat + 1
+                || customer.compare_exchange(0, seat + 1, Relaxed, Relaxed).is_ok()
+        })
     }
 
     fn registration(&self, key: Key) -> Option<&Registration> {

@@ -31,6 +31,8 @@ pub struct Module {
     attributes: Attributes,
     heavy: Option<Heavy>,
     regions: Regions,
+    /// The latest registration, until a wait has begun after it.
+    unoffered: Option<Key>,
     finished_puts: Vec<(Rank, u64)>,
     switchboard: Switchboard,
 }
@@ -48,6 +50,7 @@ impl Module {
             attributes,
             heavy,
             regions: Regions::default(),
+            unoffered: None,
             finished_puts: Vec::new(),
             switchboard: Switchboard::new(job, shape, heavy.is_some(), lobby_file)?,
         })
@@ -126,7 +129,7 @@ impl Module {
         if self.switchboard.is_dialling() {
             happened |= self.serve_sockets(sink);
         }
-        self.has_side_work = self.switchboard.is_dialling();
+        self.has_side_work = self.switchboard.is_dialling() || self.unoffered.is_some();
         for &rank in &self.watched {
             let Ok(link) = link(&mut self.links, rank) else { continue };
             while link.advance_copies(&self.regions, sink) {
@@ -196,13 +199,16 @@ impl Module {
     /// A poll that has found something to look at.
     #[inline(never)]
     fn poll_thoroughly(&mut self, sweep: Sweep, sink: &mut dyn Sink) -> bool {
+        if let Some(key) = self.unoffered.take_if(|_| sweep == Sweep::Quick) {
+            self.lobby.offer_service(key);
+        }
         if self.lobby.is_knocked() {
             self.answer_knocks();
         }
         let (mut happened, mut place) = (false, 0);
         while let Some(&rank) = self.watched.get(place) {
             place += 1;
-            if link(&mut self.links, rank).is_ok_and(|link| link.incoming.is_ready()) {
+            if link(&mut self.links, rank).is_ok_and(|link| !link.incoming.is_idle()) {
                 happened = true;
                 while self.deliver(rank, sink) == Flow::Enough {
                     if sweep == Sweep::Quick {
@@ -306,6 +312,7 @@ impl Btl for Module {
     unsafe fn register(&mut self, memory: Span, access: Access) -> Result<Key, Refusal> {
         let key = self.regions.insert(memory, access);
         if self.lobby.publish(key, access) {
+            (self.unoffered, self.has_side_work) = (Some(key), true);
             return Ok(key);
         }
         self.regions.remove(key);
@@ -315,6 +322,9 @@ impl Btl for Module {
     fn deregister(&mut self, key: Key) {
         self.regions.remove(key);
         self.lobby.revoke(key);
+        if self.regions.is_empty() {
+            self.lobby.end_service();
+        }
         for &rank in &self.switchboard.seated {
             if let Ok(link) = link(&mut self.links, rank) {
                 link.wait_out_copy(|touched| touched == key.0[0]);
@@ -332,20 +342,28 @@ impl Btl for Module {
 
     fn get(&mut self, descriptor: &mut Descriptor, transfer: &Transfer) -> Result<(), Refusal> {
         descriptor.clone().take_only_queue()?;
-        link(&mut self.links, descriptor.peer)?.get(&self.regions, transfer)?;
+        let link = link(&mut self.links, descriptor.peer)?;
+        if descriptor.may_decline {
+            link.get_or_decline(transfer)
+        } else {
+            link.get(&self.regions, transfer)
+        }?;
         self.watch(descriptor.peer);
         self.begin_side_work();
         descriptor.take_only_queue()
     }
 
     fn poll(&mut self, sweep: Sweep, sink: &mut dyn Sink) -> bool {
-        let is_ready = |&rank: &Rank| matches!(self.links.get(rank as usize), Some(Some(link)) if link.incoming.is_ready());
-        let is_idle = !(self.lobby.is_knocked() | self.has_side_work)
+        let is_idle = |&rank: &Rank| match self.links.get(rank as usize) {
+            Some(Some(link)) => link.incoming.is_idle(),
+            _ => true,
+        };
+        let all_idle = !(self.lobby.is_knocked() | self.has_side_work)
             && match self.watched.as_slice() {
-                [only] => !is_ready(only),
-                several => several.len() <= ALWAYS_WATCHED && !several.iter().any(is_ready),
+                [only] => is_idle(only),
+                several => several.len() <= ALWAYS_WATCHED && several.iter().all(is_idle),
             };
-        !is_idle && self.poll_thoroughly(sweep, sink)
+        !all_idle && self.poll_thoroughly(sweep, sink)
     }
 
     fn wakeups(&self) -> Wakeups {

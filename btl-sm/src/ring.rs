@@ -22,6 +22,8 @@ const LINE: usize = 64;
 const PAGE: usize = 4096;
 /// How far ahead the producer asks for the lines that it will write.
 const WRITE_AHEAD: u32 = 4;
+/// The longest payload that a waiting consumer asks for ahead of time.
+const READ_AHEAD: usize = 1024;
 /// Marks a fragment that is for the transport itself.
 const INTERNAL: u32 = 1 << 31;
 
@@ -198,7 +200,7 @@ impl Producer {
     /// Starts to take the next slot over from the consumer, which may be spinning on it.
     #[inline(always)]
     pub fn prepare(&self) {
-        copy::prefetch_for_write(self.cursor.slot(0));
+        copy::prefetch_for_write(std::ptr::from_ref(self.cursor.slot(0)).cast());
     }
 
     /// Lends room for the next fragment's payload, if there is any.
@@ -227,7 +229,7 @@ impl Producer {
         unsafe { slot.header.get().write(*header) };
         slot.len.store(len | if internal { INTERNAL } else { 0 }, Relaxed);
         slot.stamp.store(next, Release); // Pairs with the Acquire in `Consumer::is_ready`.
-        copy::prefetch_for_write(self.cursor.slot(WRITE_AHEAD));
+        copy::prefetch_for_write(std::ptr::from_ref(self.cursor.slot(WRITE_AHEAD)).cast());
         (self.cursor.position, self.cursor.bulk_position) = (next, bulk_end);
     }
 
@@ -259,6 +261,8 @@ pub struct Corrupt;
 
 pub struct Consumer {
     cursor: Cursor,
+    /// The length of the last payload, if it was in the bulk ring and short.
+    expected: usize,
 }
 
 impl Consumer {
@@ -269,7 +273,7 @@ impl Consumer {
         {
             return Err(io::Error::other("its ring has an impossible size"));
         }
-        Ok(Self { cursor: Cursor::new(Segment::map(file, shape.len())?, shape) })
+        Ok(Self { cursor: Cursor::new(Segment::map(file, shape.len())?, shape), expected: 0 })
     }
 
     #[inline(always)]
@@ -289,6 +293,26 @@ impl Consumer {
     #[inline(always)]
     pub fn is_ready(&self) -> bool {
         self.cursor.slot(0).stamp.load(Acquire) == self.cursor.position.wrapping_add(1)
+    }
+
+    /// Whether there is nothing to take. If so, it asks for the lines in which a payload like the
+    /// last would come, so that their misses overlap with that of its slot rather than follow it.
+    #[inline(always)]
+    pub fn is_idle(&self) -> bool {
+        if self.is_ready() {
+            return false;
+        }
+        if self.expected != 0 {
+            copy::lines(self.cursor.next_bulk(self.expected).0, self.expected)
+                .for_each(copy::prefetch);
+        }
+        true
+    }
+
+    /// Whether the next fragment, which must be ready, fits its slot.
+    #[inline(always)]
+    pub fn is_next_short(&self) -> bool {
+        self.cursor.slot(0).len.load(Relaxed) as usize <= INLINE
     }
 
     /// Shows the next fragment to `take`, and then gives its room back.
@@ -311,6 +335,7 @@ impl Consumer {
             unsafe { (&*slot.header.get(), std::slice::from_raw_parts(start, len)) };
         let taken = take(Fragment { header, payload, internal: marked_len & INTERNAL != 0 });
         self.release(bulk_end);
+        self.expected = if (INLINE + 1..=READ_AHEAD).contains(&len) { len } else { 0 };
         Some(Ok(taken))
     }
 

@@ -53,12 +53,14 @@ pub struct Descriptor {
     pub priority: Priority,
     /// The fragment may wait for others, to share a system call, until the next `flush`.
     pub may_hold: bool,
+    /// A `get` may end as `Unavailable` merely because fragments would be quicker.
+    pub may_decline: bool,
 }
 
 impl Descriptor {
     /// A descriptor with no order tag, for an operation that leaves at once.
     pub const fn new(peer: Rank, priority: Priority) -> Self {
-        Self { peer, order: Order::NO_ORDER, priority, may_hold: false }
+        Self { peer, order: Order::NO_ORDER, priority, may_hold: false, may_decline: false }
     }
 
     /// The same, bound to the queue that `order` names.

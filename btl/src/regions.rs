@@ -23,6 +23,10 @@ impl Regions {
         key
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.live.is_empty()
+    }
+
     /// Revokes `key`. One that is not live is ignored.
     pub fn remove(&mut self, key: Key) {
         if self.access(key).is_some() {

@@ -236,7 +236,7 @@ mod tests {
         let bytes = [size_of::<Header>(), size_of::<Transfer>()];
         assert_eq!(
             (INTERFACE_VERSION, tables, data, bytes),
-            (1, [56, 120, 32], [60, 96, 8], [24, 80])
+            (1, [56, 120, 32], [60, 104, 8], [24, 80])
         );
     }
 }

@@ -164,7 +164,8 @@ impl Engine {
             token: token.0,
         };
         let btl = &mut self.transports[usize::from(local.module)].btl;
-        let mut descriptor = Descriptor::new(rank, Priority::Bulk);
+        let mut descriptor =
+            Descriptor { may_decline: true, ..Descriptor::new(rank, Priority::Bulk) };
         let started = if is_put {
             btl.put(&mut descriptor, &transfer)
         } else {
