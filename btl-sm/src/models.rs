@@ -20,6 +20,11 @@ struct Shadows([Cell<u8>; 2]);
 // SAFETY: loom checks every access.
 unsafe impl Sync for Shadows {}
 
+/// A ring far smaller than any real one, so that a few fragments wrap it.
+fn shape(slots: u32, bulk_bytes: u32) -> Shape {
+    bytemuck::cast([slots, bulk_bytes])
+}
+
 fn stream_across_a_wrap(shape: Shape, len: usize) {
     const FRAGMENTS: u8 = 4;
     let (mut producer, file) = Producer::create(shape).unwrap();
@@ -50,12 +55,12 @@ fn stream_across_a_wrap(shape: Shape, len: usize) {
 
 #[test]
 fn a_slot_is_never_read_early_or_overwritten_early() {
-    check(3, || stream_across_a_wrap(Shape::exactly(2, 1024), INLINE));
+    check(3, || stream_across_a_wrap(shape(2, 1024), INLINE));
 }
 
 #[test]
 fn nor_is_a_long_payload() {
-    check(3, || stream_across_a_wrap(Shape::exactly(8, 128), INLINE + 1));
+    check(3, || stream_across_a_wrap(shape(8, 128), INLINE + 1));
 }
 
 /// One rank's module, linked to the other's by rings of one slot.
@@ -75,7 +80,7 @@ impl End {
         static ATTRIBUTES: LazyLock<Attributes> = LazyLock::new(|| {
             SharedMemory::open(&job(0), &Default::default()).unwrap()[0].attributes()
         });
-        let open = |rank| Module::new(&job(rank), *ATTRIBUTES, Shape::exactly(1, 128)).unwrap();
+        let open = |rank| Module::new(&job(rank), *ATTRIBUTES, shape(1, 128)).unwrap();
         let [mut a, mut b] = [0, 1].map(|rank| Self { module: open(rank), log: Log::default() });
         assert!(a.module.connect(1, b.module.address()));
         b.module.attend(&mut b.log);
