@@ -30,18 +30,55 @@ pub struct Steps {
     outcome: Cell<Outcome>,
 }
 
+/// Memory that a step can move. It becomes a [`Buffer`] only as it is handed over, since a value
+/// that must be dropped cannot stay in registers.
+pub trait Data: Clone {
+    fn len(&self) -> usize;
+    fn into_buffer(self) -> Buffer;
+}
+
+impl Data for Buffer {
+    #[inline(always)]
+    fn len(&self) -> usize {
+        Buffer::len(self)
+    }
+
+    #[inline(always)]
+    fn into_buffer(self) -> Buffer {
+        self
+    }
+}
+
 /// A message to send.
-pub struct Outgoing {
+pub struct Outgoing<D> {
     pub peer: Rank,
     pub envelope: Envelope,
-    pub data: Buffer,
+    pub data: D,
+    /// The sender has failed, and sends a message of the wrong length instead. Those who depend on
+    /// it then fail too, rather than wait for ever or take bad data for good.
+    pub is_spoiled: bool,
 }
 
 /// A message to receive. One shorter than `at_least` bytes is a failure.
-pub struct Incoming {
+pub struct Incoming<D> {
     pub pattern: Pattern,
-    pub room: Buffer,
+    pub room: D,
     pub at_least: usize,
+}
+
+impl<D: Data> Outgoing<D> {
+    #[inline(always)]
+    fn into_parts(self) -> (Rank, Envelope, Buffer) {
+        static ONE_BYTE: u8 = 0;
+        let wrong_len = usize::from(self.data.len() == 0);
+        // SAFETY: the byte is static, and a buffer that is sent is only read.
+        let spoiled = || unsafe { Buffer::contiguous((&raw const ONE_BYTE).cast_mut(), wrong_len) };
+        (
+            self.peer,
+            self.envelope,
+            if self.is_spoiled { spoiled() } else { self.data.into_buffer() },
+        )
+    }
 }
 
 /// Ready once every transfer started so far has ended.
@@ -96,7 +133,8 @@ impl Steps {
     }
 
     #[inline(never)]
-    pub fn post_send(&self, Outgoing { peer, envelope, data }: Outgoing) {
+    pub fn post_send(&self, out: Outgoing<impl Data>) {
+        let (peer, envelope, data) = out.into_parts();
         let request = self.pml.isend(peer, envelope, data, SendMode::Standard);
         if request != Request::SENT {
             self.track(request, 0);
@@ -104,8 +142,8 @@ impl Steps {
     }
 
     #[inline(never)]
-    pub fn post_receive(&self, Incoming { pattern, room, at_least }: Incoming) {
-        self.track(self.pml.irecv(pattern, room), at_least);
+    pub fn post_receive(&self, Incoming { pattern, room, at_least }: Incoming<impl Data>) {
+        self.track(self.pml.irecv(pattern, room.into_buffer()), at_least);
     }
 
     #[inline]
@@ -120,9 +158,10 @@ impl Steps {
     }
 
     #[inline(always)]
-    pub fn send(&self, out: Outgoing) -> Settled<'_> {
+    pub fn send(&self, out: Outgoing<impl Data>) -> Settled<'_> {
         if self.blocking {
-            self.note(self.pml.send(out.peer, out.envelope, out.data, SendMode::Standard), 0);
+            let (peer, envelope, data) = out.into_parts();
+            self.note(self.pml.send(peer, envelope, data, SendMode::Standard), 0);
         } else {
             out_of_line(move || self.post_send(out));
         }
@@ -130,9 +169,12 @@ impl Steps {
     }
 
     #[inline(always)]
-    pub fn receive(&self, incoming: Incoming) -> Settled<'_> {
+    pub fn receive(&self, incoming: Incoming<impl Data>) -> Settled<'_> {
         if self.blocking {
-            self.note(self.pml.recv(incoming.pattern, incoming.room), incoming.at_least);
+            self.note(
+                self.pml.recv(incoming.pattern, incoming.room.into_buffer()),
+                incoming.at_least,
+            );
         } else {
             out_of_line(move || self.post_receive(incoming));
         }
@@ -140,11 +182,15 @@ impl Steps {
     }
 
     #[inline(always)]
-    pub fn exchange(&self, out: Outgoing, incoming: Incoming) -> Settled<'_> {
+    pub fn exchange(&self, out: Outgoing<impl Data>, incoming: Incoming<impl Data>) -> Settled<'_> {
         // `sendrecv` gives up its receive if its send fails, which would strand a third rank.
         if self.blocking && incoming.pattern.peer == Some(out.peer) {
             let Incoming { pattern, room, at_least } = incoming;
-            self.note(self.pml.sendrecv(out.peer, out.envelope, out.data, pattern, room), at_least);
+            let (peer, envelope, data) = out.into_parts();
+            self.note(
+                self.pml.sendrecv(peer, envelope, data, pattern, room.into_buffer()),
+                at_least,
+            );
             return self.settle();
         }
         out_of_line(move || {

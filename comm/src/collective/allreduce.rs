@@ -32,7 +32,7 @@ impl Collective for Allreduce {
     #[inline(always)]
     fn complete(&self, team: Team) {
         let (send, receive, op) = self.0.parts();
-        if send.kind().scattered.is_some() || team.is_inter() || team.should_share_work(send) {
+        if !team.is_usual(send) {
             return out_of_line(move || Steps::block_on(self.schedule(&team)));
         }
         Steps::block_on(by_doubling(&team, Accumulator::new(op, send, receive, &mut None)));

@@ -3,6 +3,7 @@
 use weft_datatype::Buffer;
 use weft_pml::out_of_line;
 
+use super::elements::Elements;
 use super::{Collective, Team, tree};
 use crate::steps::{Steps, inlined};
 
@@ -31,7 +32,7 @@ fn within_group(team: &Team) -> impl Future<Output = ()> {
         #[inline(always)]
         async move {
             for merge in tree::merges(team.rank, team.size()) {
-                team.swap_halves(&merge, Buffer::EMPTY, Buffer::EMPTY).await;
+                team.swap_halves(&merge, Elements::NONE, Elements::NONE).await;
             }
         },
     )

@@ -1,8 +1,8 @@
 //! The memory of a collective that has one block for each peer.
 
+use std::cell::RefCell;
 use std::ops::Range;
 
-use smallvec::SmallVec;
 use weft_datatype::{Buffer, Datatype};
 
 use super::elements::{Elements, Kind};
@@ -14,7 +14,39 @@ enum Layout {
     /// Blocks of `len` plain bytes, one after another.
     Packed { base: *mut u8, len: usize, peers: usize },
     /// If the blocks `vary`, no rank can tell the length of another's from its own.
-    Listed { blocks: SmallVec<[Buffer; 8]>, vary: bool },
+    Listed { blocks: List, vary: bool },
+}
+
+/// A list whose memory its thread keeps for the next collective.
+struct List(Vec<Buffer>);
+
+thread_local! {
+    static KEPT: RefCell<Vec<Vec<Buffer>>> = const { RefCell::new(Vec::new()) };
+}
+
+impl List {
+    /// One for each side.
+    const MOST_KEPT: usize = 2;
+
+    #[inline(always)]
+    fn reused() -> Self {
+        Self(KEPT.try_with(|kept| kept.borrow_mut().pop()).ok().flatten().unwrap_or_default())
+    }
+}
+
+impl Drop for List {
+    fn drop(&mut self) {
+        if self.0.capacity() > 0 {
+            self.0.clear();
+            // This fails only while the thread ends, and the memory is then simply freed.
+            let _ = KEPT.try_with(|kept| {
+                let mut kept = kept.borrow_mut();
+                if kept.len() < Self::MOST_KEPT {
+                    kept.push(std::mem::take(&mut self.0));
+                }
+            });
+        }
+    }
 }
 
 // SAFETY: `even` asks for memory that any thread may use for as long as the value is in use.
@@ -38,7 +70,8 @@ impl Blocks {
 
     #[inline(never)]
     fn cut(all: Elements, count: usize, peers: usize) -> Self {
-        let blocks = (0..peers).map(|peer| all.part(peer * count..(peer + 1) * count)).collect();
+        let mut blocks = List::reused();
+        blocks.0.extend((0..peers).map(|peer| all.part(peer * count..(peer + 1) * count)));
         Self(Layout::Listed { blocks, vary: false })
     }
 
@@ -48,9 +81,9 @@ impl Blocks {
         peers: usize,
         mut block: impl FnMut(usize) -> Result<Buffer, E>,
     ) -> Result<Self, E> {
-        let mut blocks = SmallVec::with_capacity(peers);
+        let mut blocks = List::reused();
         for peer in 0..peers {
-            blocks.push(block(peer)?);
+            blocks.0.push(block(peer)?);
         }
         Ok(Self(Layout::Listed { blocks, vary: true }))
     }
@@ -64,7 +97,7 @@ impl Blocks {
     /// What a rank that is not the root passes for the root's [varied](Self::varied) blocks.
     #[inline]
     pub fn varied_elsewhere() -> Self {
-        Self(Layout::Listed { blocks: SmallVec::new(), vary: true })
+        Self(Layout::Listed { blocks: List(Vec::new()), vary: true })
     }
 
     #[inline(always)]
@@ -75,7 +108,7 @@ impl Blocks {
                 // SAFETY: this is one of the `peers` blocks that `even` was promised.
                 unsafe { Buffer::contiguous(base.wrapping_add(peer * len), len) }
             }
-            Layout::Listed { ref blocks, .. } => blocks[peer].clone(),
+            Layout::Listed { ref blocks, .. } => blocks.0[peer].clone(),
         }
     }
 
@@ -89,7 +122,7 @@ impl Blocks {
     pub(super) fn len_of(&self, peers: Range<usize>) -> usize {
         match &self.0 {
             Layout::Packed { len, .. } => peers.len() * len,
-            Layout::Listed { blocks, .. } => blocks[peers].iter().map(Buffer::len).sum(),
+            Layout::Listed { blocks, .. } => blocks.0[peers].iter().map(Buffer::len).sum(),
         }
     }
 }

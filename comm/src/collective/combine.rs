@@ -1,6 +1,6 @@
 //! The arithmetic of reductions. The operand from the lower ranks is always the left one.
 
-use weft_datatype::{Buffer, Reduction};
+use weft_datatype::Reduction;
 
 use super::elements::{Elements, Kind};
 use super::scratch::Scratch;
@@ -130,30 +130,20 @@ impl<'a, 'spare> Accumulator<'a, 'spare> {
 
     /// All that has been combined so far.
     #[inline(always)]
-    pub fn value(&self) -> Buffer {
-        self.value.buffer()
+    pub fn value(&self) -> Elements<'a> {
+        self.value
     }
 
     /// Room for the next operands.
     #[inline(always)]
-    pub fn inbox(&mut self) -> Buffer {
-        if self.spare.is_none() && self.value.is(self.result) {
-            *self.spare = Some(Scratch::like(self.result));
-        }
-        self.incoming().buffer()
-    }
-
-    #[inline(always)]
-    fn incoming(&self) -> Elements<'a> {
-        let base = self.spare.as_ref().map_or(self.result.base(), |spare| spare.base());
-        // SAFETY: it is the result, or scratch that `inbox` made like it.
-        unsafe { Elements::new(base, self.result.count(), self.result.kind()) }
+    pub fn inbox(&mut self) -> Elements<'a> {
+        if self.value.is(self.result) { self.result.stand_in(self.spare) } else { self.result }
     }
 
     /// Combines what has arrived in the inbox.
     #[inline(always)]
     pub fn absorb(&mut self, from_lower_ranks: bool) {
-        let (ours, theirs) = (self.value, self.incoming());
+        let (ours, theirs) = (self.value, self.inbox());
         let (left, right) = if from_lower_ranks { (theirs, ours) } else { (ours, theirs) };
         combine(self.op, left, right, self.result);
         self.value = self.result;

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use weft_datatype::{Buffer, Datatype};
 
+use crate::steps::Data;
+
 /// An array of one datatype. Unlike a [`Buffer`], it can be cut between elements.
 #[derive(Clone, Copy)]
 pub(super) struct Elements<'a> {
@@ -37,18 +39,27 @@ impl<'a> Kind<'a> {
     }
 }
 
+impl Data for Elements<'_> {
+    #[inline(always)]
+    fn len(&self) -> usize {
+        self.count * self.kind.size
+    }
+
+    #[inline(always)]
+    fn into_buffer(self) -> Buffer {
+        self.buffer()
+    }
+}
+
 impl<'a> Elements<'a> {
+    pub const NONE: Self = Self { base: std::ptr::dangling_mut(), count: 0, kind: Kind::BYTE };
+
     /// # Safety
     /// `count` elements at `base` must be readable, and writable if they are to receive, from any
     /// thread and with nothing else writing to them, for as long as the collective uses them.
     #[inline]
     pub unsafe fn new(base: *mut u8, count: usize, kind: Kind<'a>) -> Self {
         Self { base, count, kind }
-    }
-
-    /// Bytes that may only be sent.
-    pub fn constant(bytes: &'static [u8]) -> Self {
-        Self { base: bytes.as_ptr().cast_mut(), count: bytes.len(), kind: Kind::BYTE }
     }
 
     /// The bytes of `buffer`, if they lie side by side.
@@ -59,12 +70,6 @@ impl<'a> Elements<'a> {
     #[inline]
     pub fn count(self) -> usize {
         self.count
-    }
-
-    /// The length of the data when packed.
-    #[inline]
-    pub fn len(self) -> usize {
-        self.count * self.kind.size
     }
 
     #[inline]

@@ -27,8 +27,15 @@ impl Collective for Gather {
         }
         let peers = team.facing().allowing_short(receive.is_varied());
         if root.is_caller() {
-            peers.others().for_each(|rank| peers.post_receive(rank, receive.block(rank)));
+            // Long blocks arrive during the root's own copy. Short ones are quicker with no request.
+            let blocks = || peers.others().map(|rank| (rank, receive.block(rank)));
+            for (rank, room) in blocks().filter(|(_, room)| room.len() > SHORT_BLOCK) {
+                peers.post_receive(rank, room);
+            }
             send.iter().for_each(|own| peers.copy(own, &receive.block(team.rank)));
+            for (rank, room) in blocks().filter(|(_, room)| room.len() <= SHORT_BLOCK) {
+                peers.receive(rank, room).await;
+            }
             peers.settle().await;
         } else if let (Some(root), Some(own)) = (root.rank, send) {
             peers.send(root, own.clone()).await;
@@ -38,7 +45,7 @@ impl Collective for Gather {
 
 /// The root and the caller's own block, if a gather or scatter should go by the tree. Where the
 /// blocks vary only the root knows their lengths, so no other rank could pass them on.
-#[inline]
+#[inline(always)]
 pub(super) fn tree_route(
     team: &Team,
     root: Root,

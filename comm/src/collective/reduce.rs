@@ -1,11 +1,14 @@
 //! Every rank's operands combined, for one rank.
 
 use weft_datatype::Reduction;
+use weft_pml::out_of_line;
 
 use super::combine::{Accumulator, SEGMENT};
 use super::elements::{Elements, piece};
 use super::scratch::Scratch;
+use super::tree::Merge;
 use super::{Collective, Operands, Root, Team, tree};
+use crate::steps::{Steps, inlined};
 use crate::tasks::Threads;
 
 pub struct Reduce {
@@ -33,6 +36,15 @@ impl Collective for Reduce {
         }
     }
 
+    #[inline(always)]
+    fn complete(&self, team: Team) {
+        let (send, total, op) = self.operands.parts();
+        let Some(root) = self.root.rank.filter(|_| team.is_usual(send)) else {
+            return out_of_line(move || Steps::block_on(self.schedule(&team)));
+        };
+        Steps::block_on(team.reduce_up_tree(root, op, (send, total), &mut [None, None]));
+    }
+
     fn threads(&self) -> Threads {
         self.operands.threads()
     }
@@ -49,38 +61,46 @@ impl Team<'_> {
     ) {
         let total_of = |part| if self.rank == root { total.slice(part) } else { total };
         if !self.should_share_work(send) {
-            self.reduce_up_tree(root, op, send, total).await;
+            self.reduce_up_tree(root, op, (send, total), &mut [None, None]).await;
         } else if self.size() > 2 {
             for round in self.rounds(send) {
                 self.reduce_and_gather(root, op, send.slice(round.clone()), total_of(round)).await;
             }
         } else {
             for part in send.segments(SEGMENT) {
-                self.reduce_up_tree(root, op, send.slice(part.clone()), total_of(part)).await;
+                let part = (send.slice(part.clone()), total_of(part));
+                self.reduce_up_tree(root, op, part, &mut [None, None]).await;
             }
         }
     }
 
-    async fn reduce_up_tree(
+    #[inline(always)]
+    fn reduce_up_tree<'a>(
         &self,
         root: usize,
-        op: &Reduction,
-        send: Elements<'_>,
-        total: Elements<'_>,
-    ) {
-        let (ranks, above) = tree::subtree(self.rank, self.size(), root);
-        let partial = (above.is_some() && ranks.len() > 1).then(|| Scratch::like(send));
-        let (result, mut spare) = (partial.as_deref().copied().unwrap_or(total), None);
-        let mut sum = Accumulator::new(op, send, result, &mut spare);
-        for branch in tree::branches(self.rank, self.size(), root) {
-            let is_lower = branch.start < self.rank;
-            self.receive(tree::leader(branch, root), sum.inbox()).await;
-            sum.absorb(is_lower);
-        }
-        match above {
-            Some(above) => self.send(above, sum.value()).await,
-            None => sum.finish(),
-        }
+        op: &'a Reduction,
+        (send, total): (Elements<'a>, Elements<'a>),
+        [partial, spare]: &mut [Option<Scratch<'a>>; 2],
+    ) -> impl Future<Output = ()> {
+        inlined(
+            #[inline(always)]
+            async move {
+                let merges = tree::merges(self.rank, self.size());
+                let leader = |merge: &Merge| tree::leader(merge.whole(), root);
+                let relays = self.rank != root
+                    && merges.clone().next().is_some_and(|first| leader(&first) == self.rank);
+                let result = if relays { send.stand_in(partial) } else { total };
+                let mut sum = Accumulator::new(op, send, result, spare);
+                for merge in merges {
+                    if leader(&merge) != self.rank {
+                        return self.send(leader(&merge), sum.value()).await;
+                    }
+                    self.receive(tree::leader(merge.theirs(), root), sum.inbox()).await;
+                    sum.absorb(!merge.is_in_lower_half());
+                }
+                sum.finish();
+            },
+        )
     }
 
     async fn reduce_and_gather(

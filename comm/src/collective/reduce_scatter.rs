@@ -9,6 +9,7 @@ use super::combine::combine;
 use super::elements::Elements;
 use super::scratch::Scratch;
 use super::{Collective, Operands, Team, tree};
+use crate::steps::Data;
 use crate::tasks::Threads;
 
 /// From this many bytes in all, and [`LONG_PIECE`] for each rank, the ranks each reduce one piece.
@@ -102,6 +103,12 @@ impl Team<'_> {
     pub(super) fn should_share_work(&self, operands: Elements<'_>) -> bool {
         let len = operands.len();
         len >= LONG && len >= LONG_PIECE * self.size() && operands.count() >= self.size()
+    }
+
+    /// Whether a reduction of `operands` is the usual one: short, plain and within one group.
+    #[inline(always)]
+    pub(super) fn is_usual(&self, operands: Elements) -> bool {
+        operands.kind().scattered.is_none() && !self.is_inter() && !self.should_share_work(operands)
     }
 
     /// The parts of long `operands` that are shared out one after another. Each piece is then

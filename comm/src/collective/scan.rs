@@ -6,6 +6,7 @@ use super::combine::{Accumulator, SEGMENT};
 use super::elements::Elements;
 use super::scratch::Scratch;
 use super::{Collective, Operands, Team};
+use crate::steps::Data;
 use crate::tasks::Threads;
 use crate::{Communicator, Result};
 
@@ -44,8 +45,7 @@ async fn shift_up(team: &Team<'_>, send: Elements<'_>, receive: Elements<'_>) {
     let (next, previous) = around(team, 0, 1);
     let aside = (send.is(receive) && next.and(previous).is_some()).then(|| Scratch::like(send));
     let room = aside.as_deref().copied().unwrap_or(receive);
-    team.trade(next.map(|to| (to, send.buffer())), previous.map(|from| (from, room.buffer())))
-        .await;
+    team.trade(next.map(|to| (to, send)), previous.map(|from| (from, room))).await;
     room.copy_to(receive);
 }
 

@@ -63,6 +63,19 @@ impl<'a> Scratch<'a> {
     }
 }
 
+impl<'a> Elements<'a> {
+    /// An array like this one in `scratch`, which is made if it is not there. It must not have been
+    /// made for another array.
+    #[inline(always)]
+    pub fn stand_in(self, scratch: &mut Option<Scratch<'a>>) -> Self {
+        let scratch = scratch.get_or_insert_with(move || Scratch::like(self));
+        assert!(scratch.count() == self.count());
+        // SAFETY: the scratch was made for this many of these elements. Taking their kind from
+        // `self` keeps what the compiler knows of it.
+        unsafe { Self::new(scratch.base(), self.count(), self.kind()) }
+    }
+}
+
 fn take(lines: usize) -> Memory {
     let kept = KEPT.try_with(|kept| kept.borrow_mut().pop()).ok().flatten();
     kept.filter(|memory| memory.capacity() >= lines).unwrap_or_else(|| Vec::with_capacity(lines))

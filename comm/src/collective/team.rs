@@ -4,9 +4,8 @@ use weft_btl::Rank;
 use weft_datatype::Buffer;
 use weft_pml::{Envelope, Outcome, Pattern, out_of_line};
 
-use super::elements::Elements;
 use super::tree::Merge;
-use crate::steps::{Incoming, Outgoing, Settled, Steps};
+use crate::steps::{Data, Incoming, Outgoing, Settled, Steps};
 use crate::{Error, Group, Result};
 
 /// How many peers a rank trades with at once when it must trade with all.
@@ -28,7 +27,7 @@ pub struct Team<'a> {
 }
 
 /// A rank, and the data that goes to it or the room for what comes from it.
-pub(super) type Leg = (usize, Buffer);
+pub(super) type Leg<D = Buffer> = (usize, D);
 
 impl<'a> Team<'a> {
     #[inline]
@@ -94,18 +93,18 @@ impl<'a> Team<'a> {
         (0..self.size()).filter(|&rank| !self.is_caller(rank))
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_caller(&self, rank: usize) -> bool {
         self.peers.world_rank(rank) == Some(self.caller())
     }
 
     #[inline]
-    pub(super) fn post_send(&self, to: usize, data: Buffer) {
+    pub(super) fn post_send(&self, to: usize, data: impl Data) {
         self.steps.post_send(self.outgoing(to, data));
     }
 
     #[inline]
-    pub(super) fn post_receive(&self, from: usize, room: Buffer) {
+    pub(super) fn post_receive(&self, from: usize, room: impl Data) {
         self.steps.post_receive(self.incoming(from, room));
     }
 
@@ -116,23 +115,27 @@ impl<'a> Team<'a> {
     }
 
     #[inline(always)]
-    pub(crate) fn send(&self, to: usize, data: Buffer) -> Settled<'a> {
+    pub(crate) fn send(&self, to: usize, data: impl Data) -> Settled<'a> {
         self.steps.send(self.outgoing(to, data))
     }
 
     #[inline(always)]
-    pub(crate) fn receive(&self, from: usize, room: Buffer) -> Settled<'a> {
+    pub(crate) fn receive(&self, from: usize, room: impl Data) -> Settled<'a> {
         self.steps.receive(self.incoming(from, room))
     }
 
     #[inline(always)]
-    pub(crate) fn exchange(&self, (to, data): Leg, (from, room): Leg) -> Settled<'a> {
+    pub(crate) fn exchange<D: Data>(
+        &self,
+        (to, data): Leg<D>,
+        (from, room): Leg<D>,
+    ) -> Settled<'a> {
         self.steps.exchange(self.outgoing(to, data), self.incoming(from, room))
     }
 
     /// An exchange in which either leg may be missing.
     #[inline(always)]
-    pub(super) fn trade(&self, out: Option<Leg>, back: Option<Leg>) -> Settled<'a> {
+    pub(super) fn trade<D: Data>(&self, out: Option<Leg<D>>, back: Option<Leg<D>>) -> Settled<'a> {
         match (out, back) {
             (Some(out), Some(back)) => self.exchange(out, back),
             (Some((to, data)), None) => self.send(to, data),
@@ -143,7 +146,7 @@ impl<'a> Team<'a> {
 
     /// Each rank of a merge, holding what its half knows, learns what the other half knows.
     #[inline(always)]
-    pub(super) fn swap_halves(&self, merge: &Merge, ours: Buffer, theirs: Buffer) -> Settled<'a> {
+    pub(super) fn swap_halves<D: Data>(&self, merge: &Merge, ours: D, theirs: D) -> Settled<'a> {
         let partner = merge.partner();
         if merge.is_odd_one_out() {
             let team = *self;
@@ -193,13 +196,13 @@ impl<'a> Team<'a> {
     }
 
     #[inline(always)]
-    fn outgoing(&self, to: usize, data: Buffer) -> Outgoing {
-        let data = if self.steps.has_failed() && self.exact { spoiled(data.len()) } else { data };
-        Outgoing { peer: self.world_rank(to), envelope: self.envelope, data }
+    fn outgoing<D>(&self, to: usize, data: D) -> Outgoing<D> {
+        let is_spoiled = self.exact && self.steps.has_failed();
+        Outgoing { peer: self.world_rank(to), envelope: self.envelope, data, is_spoiled }
     }
 
     #[inline(always)]
-    fn incoming(&self, from: usize, room: Buffer) -> Incoming {
+    fn incoming<D: Data>(&self, from: usize, room: D) -> Incoming<D> {
         let peer = self.world_rank(from);
         let Envelope { context, tag, .. } = self.envelope;
         let pattern = Pattern { context, source: peer as i32, tag, peer: Some(peer) };
@@ -211,13 +214,6 @@ impl<'a> Team<'a> {
 #[inline]
 pub(super) fn wrap(rank: usize, size: usize) -> usize {
     if rank < size { rank } else { rank - size }
-}
-
-/// What a rank sends in place of `len` bytes once it has failed: a message of the wrong length. Those
-/// who depend on it then fail too, instead of waiting for ever or taking bad data for good.
-#[inline(always)]
-fn spoiled(len: usize) -> Buffer {
-    if len == 0 { Elements::constant(&[0]).buffer() } else { Buffer::EMPTY }
 }
 
 /// How a collective whose steps have all ended went.

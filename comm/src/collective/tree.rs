@@ -29,7 +29,7 @@ pub(super) fn leader(ranks: Range<usize>, root: usize) -> usize {
 
 /// The merges that `rank` takes part in, from the smallest up to that of all `size` ranks.
 #[inline(always)]
-pub(super) fn merges(rank: usize, size: usize) -> impl DoubleEndedIterator<Item = Merge> {
+pub(super) fn merges(rank: usize, size: usize) -> impl DoubleEndedIterator<Item = Merge> + Clone {
     let top = Merge::of(0..size, rank);
     let (mut ranks, mut height) = (0..size, 0u32);
     while ranks.end - ranks.start > 1 {

@@ -2,7 +2,7 @@
 
 use weft_comm::Communicator;
 use weft_comm::collective::Blocks;
-use weft_datatype::Buffer;
+use weft_datatype::{Buffer, Datatype};
 use weft_pml::out_of_line;
 
 use crate::datatype;
@@ -150,21 +150,34 @@ impl VariedSide {
         Self { address, counts, displacements: displs, types }
     }
 
+    /// The block of `peer`. Its displacement is in units of `unit` bytes.
     #[inline(always)]
-    fn block(self, peer: usize) -> Result<Buffer> {
+    fn block(
+        self,
+        peer: usize,
+        (name, datatype): (Type, &Datatype),
+        unit: isize,
+    ) -> Result<Buffer> {
         // SAFETY: The caller of `new` vouched for the arrays and the memory that they describe.
         unsafe {
             let count = nth(self.counts, peer)?.check(count)?;
-            let (datatype, unit) = match self.types {
-                Types::One(datatype) => (datatype, datatype::committed(datatype)?.extent()),
-                // Programs pass a null type for peers with which they exchange nothing.
-                Types::Each(_) if count == 0 => return Ok(Buffer::EMPTY),
-                Types::Each(types) => (entry(types, peer)?, 1),
-            };
             let offset = (*nth(self.displacements, peer)? as isize).wrapping_mul(unit);
-            let value = self.address.wrapping_byte_offset(offset);
-            datatype::buffer(Arg { value, ..self.address }, count, datatype)
+            let address = Arg { value: self.address.wrapping_byte_offset(offset), ..self.address };
+            let base = checked_address(address, count, name, datatype.size())?;
+            Ok(Buffer::typed(base, count, datatype))
         }
+    }
+
+    #[inline(always)]
+    fn typed_block(self, peer: usize, types: Array<MPI_Datatype>) -> Result<Buffer> {
+        // SAFETY: The caller of `new` vouched for the arrays.
+        let (count, datatype) = unsafe { (nth(self.counts, peer)?, entry(types, peer)) };
+        // Programs pass a null type for peers with which they exchange nothing.
+        if *count == 0 {
+            return Ok(Buffer::EMPTY);
+        }
+        let datatype = datatype?;
+        self.block(peer, (datatype, &**datatype::committed(datatype)?), 1)
     }
 }
 
@@ -177,7 +190,22 @@ impl PerPeer for VariedSide {
     #[inline(always)]
     fn blocks(self, peers: usize) -> Result<Blocks> {
         refuse_in_place(self.address)?;
-        Blocks::varied(peers, |peer| self.block(peer))
+        match self.types {
+            Types::One(name) => {
+                let datatype = datatype::committed(name)?;
+                let unit = datatype.extent();
+                Blocks::varied(
+                    peers,
+                    #[inline(always)]
+                    |peer| self.block(peer, (name, &datatype), unit),
+                )
+            }
+            Types::Each(types) => Blocks::varied(
+                peers,
+                #[inline(always)]
+                |peer| self.typed_block(peer, types),
+            ),
+        }
     }
 
     #[inline(always)]
