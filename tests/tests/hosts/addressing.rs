@@ -112,9 +112,10 @@ fn ranks_listen_only_in_the_port_ranges() {
 
 #[test]
 fn first_contact_from_every_thread_at_once_loses_nothing() {
-    let rounds = std::env::var("WEFT_TEST_ROUNDS").unwrap_or("3".into());
+    let rounds: u64 = std::env::var("WEFT_TEST_ROUNDS").map_or(3, |text| text.parse().unwrap());
     let wiring = "network left 10.1.0.@/24 fd00::@/64; network right 10.2.0.@/24";
     let repeated = format!(r#"{wiring}; for _ in $(seq 2 {rounds}); do "$@"; done"#);
-    let outcome = Cluster::new(4, 4, &repeated).mca("btl", "tcp,self").run(&traffic(), &["storm"]);
+    let cluster = Cluster::new(4, 4, &repeated).limit(120 + 5 * rounds);
+    let outcome = cluster.mca("btl", "tcp,self").run(&traffic(), &["storm"]);
     assert!(outcome.status == 0 && outcome.stderr.is_empty(), "{outcome}");
 }

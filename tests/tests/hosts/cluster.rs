@@ -26,6 +26,10 @@ impl Cluster {
         Self { job: self.job.mca(name, value), ..self }
     }
 
+    pub fn limit(self, seconds: u64) -> Self {
+        Self { job: self.job.limit(seconds), ..self }
+    }
+
     /// Deals the ranks out to the hosts in turn, so that neighbours are apart.
     pub fn run(self, program: &Path, arguments: &[&str]) -> Outcome {
         let host = format!("$((PMI_RANK % {} + 1))", self.hosts);
