@@ -57,6 +57,7 @@ test:
 	$(MAKE) --no-print-directory stage
 	$(CARGO) test --workspace --no-run
 	PROFILE=$(PROFILE) timeout --foreground 30m $(CARGO) test --workspace --no-fail-fast
+	CARGO=$(CARGO) tests/verbs
 	$(MAKE) --no-print-directory models
 
 models:
