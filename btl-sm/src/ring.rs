@@ -22,6 +22,8 @@ const LINE: usize = 64;
 const PAGE: usize = 4096;
 /// How far ahead the producer asks for the lines that it will write.
 const WRITE_AHEAD: u32 = 4;
+/// A few microseconds.
+const PAUSES_WHEN_FULL: u32 = 128;
 /// The longest payload that a waiting consumer asks for ahead of time.
 const READ_AHEAD: usize = 1024;
 /// Marks a fragment that is for the transport itself.
@@ -184,7 +186,14 @@ impl Producer {
     pub fn refresh(&mut self) -> bool {
         // Pairs with the Release in `Consumer::release`.
         let consumed = self.control().consumed.0.load(Acquire);
-        std::mem::replace(&mut self.consumed, consumed) != consumed
+        let moved = std::mem::replace(&mut self.consumed, consumed) != consumed;
+        // Each look takes the line from a consumer that is working through a full ring, and slows it
+        // to one fragment a look. It has plenty to do, so stay away for a moment.
+        let in_use = self.cursor.position.wrapping_sub(consumed as u32);
+        if moved && in_use + self.cursor.shape.slots / 8 > self.cursor.shape.slots {
+            (0..PAUSES_WHEN_FULL).for_each(|_| std::hint::spin_loop());
+        }
+        moved
     }
 
     /// How many fragments have been sent.
