@@ -37,7 +37,7 @@ impl Info {
         handle::insert(Mutex::new(self))
     }
 
-    /// How this process was started.
+    /// How this process was started. It must be the same before `MPI_Init` and after.
     pub fn of_environment() -> Self {
         let mut words = std::env::args_os().map(OsStringExt::into_vec);
         let mut info = Self::default();
@@ -45,9 +45,6 @@ impl Info {
         info.set("argv", words.collect::<Vec<_>>().join(&b' '));
         info.set("arch", std::env::consts::ARCH);
         info.set("host", rustix::system::uname().nodename().to_bytes());
-        if let Ok(runtime) = crate::lifecycle::runtime() {
-            info.set("maxprocs", runtime.rte.size().to_string());
-        }
         if let Ok(folder) = std::env::current_dir() {
             info.set("wdir", folder.as_os_str().as_bytes());
         }
