@@ -2,7 +2,7 @@
 
 use crate::link::Link;
 use crate::lobby::Lobby;
-use crate::ring::Shape;
+use crate::ring::{Shape, Tripwire};
 use crate::switchboard::{Event, Switchboard};
 use rustix::io::Errno;
 use std::io;
@@ -24,6 +24,8 @@ pub struct Module {
     links: Vec<Option<Box<Link>>>,
     /// The links that every poll looks at. The others knock at the lobby.
     watched: Vec<Rank>,
+    /// Stands for the only watched link, from an idle poll until anything changes.
+    tripwire: Option<Tripwire>,
     lobby: Lobby,
     polls: u32,
     /// A handshake, a copy or a completion may be under way.
@@ -44,6 +46,7 @@ impl Module {
         Ok(Self {
             links: (0..job.size).map(|_| None).collect(),
             watched: Vec::new(),
+            tripwire: None,
             lobby,
             polls: 0,
             has_side_work: false,
@@ -57,6 +60,7 @@ impl Module {
     }
 
     fn watch(&mut self, rank: Rank) {
+        self.tripwire = None;
         watch(&mut self.links, &mut self.watched, rank);
     }
 
@@ -196,9 +200,10 @@ impl Module {
         self.link_for(descriptor, payload.len())?.push(descriptor, header, payload)
     }
 
-    /// A poll that has found something to look at.
+    /// A poll that may have something to look at.
     #[inline(never)]
     fn poll_thoroughly(&mut self, sweep: Sweep, sink: &mut dyn Sink) -> bool {
+        self.tripwire = None;
         if let Some(key) = self.unoffered.take_if(|_| sweep == Sweep::Quick) {
             self.lobby.offer_service(key);
         }
@@ -224,7 +229,10 @@ impl Module {
         if self.has_side_work {
             happened |= self.do_side_work(sweep, sink);
         }
-        if self.watched.len() > ALWAYS_WATCHED {
+        if let (false, &[only]) = (happened, self.watched.as_slice()) {
+            self.tripwire =
+                link(&mut self.links, only).ok().and_then(|link| link.incoming.tripwire());
+        } else if self.watched.len() > ALWAYS_WATCHED {
             self.polls += 1;
             if self.polls == REVIEW_INTERVAL {
                 self.polls = 0;
@@ -270,6 +278,7 @@ impl Btl for Module {
     }
 
     fn disconnect(&mut self, peer: Rank) {
+        self.tripwire = None;
         self.switchboard.refuse(peer);
         self.finished_puts.retain(|&(rank, _)| rank != peer);
         self.watched.retain(|&rank| rank != peer);
@@ -354,16 +363,10 @@ impl Btl for Module {
     }
 
     fn poll(&mut self, sweep: Sweep, sink: &mut dyn Sink) -> bool {
-        let is_idle = |&rank: &Rank| match self.links.get(rank as usize) {
-            Some(Some(link)) => link.incoming.is_idle(),
-            _ => true,
-        };
-        let all_idle = !(self.lobby.is_knocked() | self.has_side_work)
-            && match self.watched.as_slice() {
-                [only] => is_idle(only),
-                several => several.len() <= ALWAYS_WATCHED && several.iter().all(is_idle),
-            };
-        !all_idle && self.poll_thoroughly(sweep, sink)
+        // SAFETY: `disconnect`, which alone drops a link, removes the tripwire.
+        let is_idle = self.tripwire.is_some_and(|tripwire| unsafe { tripwire.is_intact() })
+            && !(self.lobby.is_knocked() | self.has_side_work);
+        !is_idle && self.poll_thoroughly(sweep, sink)
     }
 
     fn wakeups(&self) -> Wakeups {

@@ -268,6 +268,28 @@ pub struct Fragment<'a> {
 /// The producer has written a length that cannot be.
 pub struct Corrupt;
 
+/// The word that changes when a ring's next fragment comes, within reach of a single load.
+#[derive(Clone, Copy)]
+pub struct Tripwire {
+    stamp: NonNull<AtomicU32>,
+    awaited: u32,
+}
+
+// SAFETY: it only ever reads an atomic.
+unsafe impl Send for Tripwire {}
+
+impl Tripwire {
+    /// Whether the fragment has yet to come. It says nothing of later ones.
+    ///
+    /// # Safety
+    /// The consumer that made it must not have been dropped.
+    #[inline(always)]
+    pub unsafe fn is_intact(self) -> bool {
+        // SAFETY: the stamp lies in that consumer's mapping.
+        unsafe { self.stamp.as_ref() }.load(Relaxed) != self.awaited
+    }
+}
+
 pub struct Consumer {
     cursor: Cursor,
     /// The length of the last payload, if it was in the bulk ring and short.
@@ -316,6 +338,13 @@ impl Consumer {
                 .for_each(copy::prefetch);
         }
         true
+    }
+
+    /// A quicker form of `is_idle`, unless that has lines to ask for.
+    pub fn tripwire(&self) -> Option<Tripwire> {
+        let (stamp, awaited) =
+            ((&self.cursor.slot(0).stamp).into(), self.cursor.position.wrapping_add(1));
+        (self.expected == 0).then_some(Tripwire { stamp, awaited })
     }
 
     /// Whether the next fragment, which must be ready, fits its slot.

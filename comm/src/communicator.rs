@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use weft_btl::Rank;
+use weft_pml::Pml;
 
 use crate::runtime::Runtime;
 use crate::topology::Topology;
@@ -12,6 +13,8 @@ use crate::{Class, Comparison, Context, Error, Group, Lane, Result};
 /// Dropping it frees it. Operations under way are unharmed.
 pub struct Communicator {
     runtime: &'static Runtime,
+    /// The runtime's, one load nearer.
+    pml: &'static Pml,
     /// Atomic only because a non-blocking duplicate learns its context after it is made.
     context: AtomicU64,
     rank: usize,
@@ -53,6 +56,7 @@ impl Communicator {
         let world_rank = runtime.rte.rank();
         Self {
             runtime,
+            pml: &runtime.pml,
             context,
             rank,
             world_rank,
@@ -67,6 +71,11 @@ impl Communicator {
     #[inline]
     pub fn runtime(&self) -> &'static Runtime {
         self.runtime
+    }
+
+    #[inline]
+    pub fn pml(&self) -> &'static Pml {
+        self.pml
     }
 
     /// The caller's rank in its own group.

@@ -67,7 +67,7 @@ impl Communicator {
     /// Carries out `collective`. Every rank must call the same collectives in the same order.
     #[inline(always)]
     pub fn run(&self, collective: &impl Collective) -> Result<()> {
-        let steps = Steps::blocking(&self.runtime().pml);
+        let steps = Steps::blocking(self.pml());
         collective.complete(self.next_team(&steps));
         verdict(&steps)
     }
@@ -79,7 +79,7 @@ impl Communicator {
 
     /// Carries out `operation` as the next collective on this communicator.
     pub(crate) fn confer<T>(&self, operation: impl AsyncFnOnce(&Team) -> T) -> Result<T> {
-        let steps = Steps::blocking(&self.runtime().pml);
+        let steps = Steps::blocking(self.pml());
         let output = Steps::block_on(operation(&self.next_team(&steps)));
         verdict(&steps).map(|()| output)
     }

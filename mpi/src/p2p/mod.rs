@@ -11,7 +11,7 @@ pub mod probe;
 pub mod transfer;
 
 use weft_comm::Destination;
-use weft_pml::{Pattern, Pml};
+use weft_pml::Pattern;
 
 use crate::objects::Comm;
 use crate::prelude::*;
@@ -38,11 +38,6 @@ fn bad_tag(tag: c_int) -> Error {
 }
 
 impl Comm {
-    #[inline(always)]
-    fn pml(&self) -> &'static Pml {
-        &self.runtime().pml
-    }
-
     #[inline(always)]
     fn to(&self, dest: Arg<c_int>, tag: Tag) -> Result<Option<Destination>> {
         match self.destination(dest.value, tag.0) {
