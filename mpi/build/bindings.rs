@@ -11,7 +11,14 @@ use std::{fs, io};
 use crate::table::{Abi, Function};
 
 /// The parameter types that stand for several C arguments in a row.
-const COMPOSITES: [(&str, usize); 3] = [(": Buffer", 3), (": Data", 3), (": Requests", 2)];
+const COMPOSITES: [(&str, usize); 6] = [
+    (": Buffer", 3),
+    (": Data", 3),
+    (": Requests", 2),
+    (": Side", 3),
+    (": VariedSide", 4),
+    (": Ends", 2),
+];
 
 #[derive(Clone)]
 pub struct Binding {

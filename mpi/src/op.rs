@@ -46,19 +46,7 @@ pub fn start() {
 }
 
 /// Checks a collective's operation and datatype. The result outlives both handles.
-#[inline(always)]
 pub fn reduction(op: Arg<MPI_Op>, datatype: Arg<MPI_Datatype>) -> Result<Reduction> {
-    if let Some(&Operation::Builtin(builtin)) = handle::find(op.value).as_deref()
-        && let Some(basic) = handle::find(datatype.value).and_then(|it| it.predefined())
-        && let Some(reduction) = Reduction::arithmetic(builtin, basic)
-    {
-        return Ok(reduction);
-    }
-    general_reduction(op, datatype)
-}
-
-#[inline(never)]
-fn general_reduction(op: Arg<MPI_Op>, datatype: Arg<MPI_Datatype>) -> Result<Reduction> {
     op.check(|op| {
         let stores = matches!(op, MPI_REPLACE | MPI_NO_OP);
         ensure!(!stores, MPI_ERR_OP, "MPI_REPLACE and MPI_NO_OP are only for one-sided calls");

@@ -1,6 +1,4 @@
 //! Collectives. Each binding here serves both `MPI_X` and `MPI_IX`, and ends with the [`Form`].
-//!
-//! The bindings are unsafe because they trust the buffers and arrays to be as the standard says.
 
 pub mod movement;
 pub mod neighbors;

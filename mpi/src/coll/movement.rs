@@ -6,7 +6,7 @@ use weft_comm::collective::{
 };
 use weft_datatype::Buffer;
 
-use super::sides::{Address, Count, PerPeer, Side, Type, Types, VariedSide, is_in_place};
+use super::sides::{PerPeer, Side, VariedSide, is_in_place};
 use super::{Form, root_of};
 use crate::prelude::*;
 
@@ -16,38 +16,21 @@ pub fn mpi_barrier(comm: Ref<MPI_Comm>, form: Form) -> Result<()> {
 }
 
 #[inline(always)]
-pub unsafe fn mpi_bcast(
-    buffer: Address,
-    count: Count,
-    datatype: Type,
-    root: Arg<c_int>,
-    comm: Ref<MPI_Comm>,
-    form: Form,
-) -> Result<()> {
-    // SAFETY: The caller vouches for the buffer.
-    let side = unsafe { Side::new(buffer, count, datatype) };
+pub fn mpi_bcast(data: Side, root: Arg<c_int>, comm: Ref<MPI_Comm>, form: Form) -> Result<()> {
     let root = root_of(&comm, root)?;
     let takes_part = root.is_caller() || root.serves_caller();
-    let data = if takes_part { side.buffer()? } else { Buffer::EMPTY };
+    let data = if takes_part { data.buffer()? } else { Buffer::EMPTY };
     form.perform(comm, Broadcast { root, data })
 }
 
 #[inline(always)]
-pub unsafe fn mpi_gather(
-    sendbuf: Address,
-    sendcount: Count,
-    sendtype: Type,
-    recvbuf: Address,
-    recvcount: Count,
-    recvtype: Type,
+pub fn mpi_gather(
+    send: Side,
+    receive: Side,
     root: Arg<c_int>,
     comm: Ref<MPI_Comm>,
     form: Form,
 ) -> Result<()> {
-    // SAFETY: The caller vouches for both sides.
-    let (send, receive) = unsafe {
-        (Side::new(sendbuf, sendcount, sendtype), Side::new(recvbuf, recvcount, recvtype))
-    };
     let root = root_of(&comm, root)?;
     if root.is_caller() && root.serves_caller() && comm.rank() > 0 {
         send.check_apart_from(receive)?;
@@ -56,45 +39,25 @@ pub unsafe fn mpi_gather(
 }
 
 #[inline(always)]
-pub unsafe fn mpi_gatherv(
-    sendbuf: Address,
-    sendcount: Count,
-    sendtype: Type,
-    recvbuf: Address,
-    recvcounts: Numbers,
-    displs: Numbers,
-    recvtype: Type,
+pub fn mpi_gatherv(
+    send: Side,
+    receive: VariedSide,
     root: Arg<c_int>,
     comm: Ref<MPI_Comm>,
     form: Form,
 ) -> Result<()> {
-    // SAFETY: The caller vouches for both sides.
-    let (send, receive) = unsafe {
-        (
-            Side::new(sendbuf, sendcount, sendtype),
-            VariedSide::new(recvbuf, recvcounts, displs, Types::One(recvtype)),
-        )
-    };
     let root = root_of(&comm, root)?;
     form.perform(comm, gather(send, receive, root, &comm)?)
 }
 
 #[inline(always)]
-pub unsafe fn mpi_scatter(
-    sendbuf: Address,
-    sendcount: Count,
-    sendtype: Type,
-    recvbuf: Address,
-    recvcount: Count,
-    recvtype: Type,
+pub fn mpi_scatter(
+    send: Side,
+    receive: Side,
     root: Arg<c_int>,
     comm: Ref<MPI_Comm>,
     form: Form,
 ) -> Result<()> {
-    // SAFETY: The caller vouches for both sides.
-    let (send, receive) = unsafe {
-        (Side::new(sendbuf, sendcount, sendtype), Side::new(recvbuf, recvcount, recvtype))
-    };
     let root = root_of(&comm, root)?;
     if root.is_caller() && root.serves_caller() && comm.rank() > 0 {
         send.check_apart_from(receive)?;
@@ -103,44 +66,19 @@ pub unsafe fn mpi_scatter(
 }
 
 #[inline(always)]
-pub unsafe fn mpi_scatterv(
-    sendbuf: Address,
-    sendcounts: Numbers,
-    displs: Numbers,
-    sendtype: Type,
-    recvbuf: Address,
-    recvcount: Count,
-    recvtype: Type,
+pub fn mpi_scatterv(
+    send: VariedSide,
+    receive: Side,
     root: Arg<c_int>,
     comm: Ref<MPI_Comm>,
     form: Form,
 ) -> Result<()> {
-    // SAFETY: The caller vouches for both sides.
-    let (send, receive) = unsafe {
-        (
-            VariedSide::new(sendbuf, sendcounts, displs, Types::One(sendtype)),
-            Side::new(recvbuf, recvcount, recvtype),
-        )
-    };
     let root = root_of(&comm, root)?;
     form.perform(comm, scatter(send, receive, root, &comm)?)
 }
 
 #[inline(always)]
-pub unsafe fn mpi_allgather(
-    sendbuf: Address,
-    sendcount: Count,
-    sendtype: Type,
-    recvbuf: Address,
-    recvcount: Count,
-    recvtype: Type,
-    comm: Ref<MPI_Comm>,
-    form: Form,
-) -> Result<()> {
-    // SAFETY: The caller vouches for both sides.
-    let (send, receive) = unsafe {
-        (Side::new(sendbuf, sendcount, sendtype), Side::new(recvbuf, recvcount, recvtype))
-    };
+pub fn mpi_allgather(send: Side, receive: Side, comm: Ref<MPI_Comm>, form: Form) -> Result<()> {
     if comm.rank() > 0 {
         send.check_apart_from(receive)?;
     }
@@ -148,89 +86,38 @@ pub unsafe fn mpi_allgather(
 }
 
 #[inline(always)]
-pub unsafe fn mpi_allgatherv(
-    sendbuf: Address,
-    sendcount: Count,
-    sendtype: Type,
-    recvbuf: Address,
-    recvcounts: Numbers,
-    displs: Numbers,
-    recvtype: Type,
+pub fn mpi_allgatherv(
+    send: Side,
+    receive: VariedSide,
     comm: Ref<MPI_Comm>,
     form: Form,
 ) -> Result<()> {
-    // SAFETY: The caller vouches for both sides.
-    let (send, receive) = unsafe {
-        (
-            Side::new(sendbuf, sendcount, sendtype),
-            VariedSide::new(recvbuf, recvcounts, displs, Types::One(recvtype)),
-        )
-    };
     form.perform(comm, allgather(send, receive, &comm)?)
 }
 
 #[inline(always)]
-pub unsafe fn mpi_alltoall(
-    sendbuf: Address,
-    sendcount: Count,
-    sendtype: Type,
-    recvbuf: Address,
-    recvcount: Count,
-    recvtype: Type,
-    comm: Ref<MPI_Comm>,
-    form: Form,
-) -> Result<()> {
-    // SAFETY: The caller vouches for both sides.
-    let (send, receive) = unsafe {
-        (Side::new(sendbuf, sendcount, sendtype), Side::new(recvbuf, recvcount, recvtype))
-    };
+pub fn mpi_alltoall(send: Side, receive: Side, comm: Ref<MPI_Comm>, form: Form) -> Result<()> {
     send.check_apart_from(receive)?;
     form.perform(comm, alltoall(send, receive, &comm)?)
 }
 
 #[inline(always)]
-pub unsafe fn mpi_alltoallv(
-    sendbuf: Address,
-    sendcounts: Numbers,
-    sdispls: Numbers,
-    sendtype: Type,
-    recvbuf: Address,
-    recvcounts: Numbers,
-    rdispls: Numbers,
-    recvtype: Type,
+pub fn mpi_alltoallv(
+    send: VariedSide,
+    receive: VariedSide,
     comm: Ref<MPI_Comm>,
     form: Form,
 ) -> Result<()> {
-    // SAFETY: The caller vouches for both sides.
-    let (send, receive) = unsafe {
-        (
-            VariedSide::new(sendbuf, sendcounts, sdispls, Types::One(sendtype)),
-            VariedSide::new(recvbuf, recvcounts, rdispls, Types::One(recvtype)),
-        )
-    };
     form.perform(comm, alltoall(send, receive, &comm)?)
 }
 
 #[inline(always)]
-pub unsafe fn mpi_alltoallw(
-    sendbuf: Address,
-    sendcounts: Numbers,
-    sdispls: Numbers,
-    sendtypes: Array<MPI_Datatype>,
-    recvbuf: Address,
-    recvcounts: Numbers,
-    rdispls: Numbers,
-    recvtypes: Array<MPI_Datatype>,
+pub fn mpi_alltoallw(
+    send: VariedSide,
+    receive: VariedSide,
     comm: Ref<MPI_Comm>,
     form: Form,
 ) -> Result<()> {
-    // SAFETY: The caller vouches for both sides.
-    let (send, receive) = unsafe {
-        (
-            VariedSide::new(sendbuf, sendcounts, sdispls, Types::Each(sendtypes)),
-            VariedSide::new(recvbuf, recvcounts, rdispls, Types::Each(recvtypes)),
-        )
-    };
     form.perform(comm, alltoall(send, receive, &comm)?)
 }
 

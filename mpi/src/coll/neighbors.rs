@@ -4,110 +4,51 @@ use weft_comm::Communicator;
 use weft_comm::collective::NeighborExchange;
 
 use super::Form;
-use super::sides::{Address, Count, PerPeer, Side, Type, Types, VariedSide};
+use super::sides::{PerPeer, Side, VariedSide};
 use crate::prelude::*;
 
-#[inline(always)]
-pub unsafe fn mpi_neighbor_allgather(
-    sendbuf: Address,
-    sendcount: Count,
-    sendtype: Type,
-    recvbuf: Address,
-    recvcount: Count,
-    recvtype: Type,
+pub fn mpi_neighbor_allgather(
+    send: Side,
+    receive: Side,
     comm: Ref<MPI_Comm>,
     form: Form,
 ) -> Result<()> {
-    // SAFETY: The caller vouches for both sides.
-    let (send, receive) = unsafe {
-        (Side::new(sendbuf, sendcount, sendtype), Side::new(recvbuf, recvcount, recvtype))
-    };
     form.perform(comm, allgather(send, receive, &comm)?)
 }
 
-#[inline(always)]
-pub unsafe fn mpi_neighbor_allgatherv(
-    sendbuf: Address,
-    sendcount: Count,
-    sendtype: Type,
-    recvbuf: Address,
-    recvcounts: Numbers,
-    displs: Numbers,
-    recvtype: Type,
+pub fn mpi_neighbor_allgatherv(
+    send: Side,
+    receive: VariedSide,
     comm: Ref<MPI_Comm>,
     form: Form,
 ) -> Result<()> {
-    // SAFETY: The caller vouches for both sides.
-    let (send, receive) = unsafe {
-        (
-            Side::new(sendbuf, sendcount, sendtype),
-            VariedSide::new(recvbuf, recvcounts, displs, Types::One(recvtype)),
-        )
-    };
     form.perform(comm, allgather(send, receive, &comm)?)
 }
 
-#[inline(always)]
-pub unsafe fn mpi_neighbor_alltoall(
-    sendbuf: Address,
-    sendcount: Count,
-    sendtype: Type,
-    recvbuf: Address,
-    recvcount: Count,
-    recvtype: Type,
+pub fn mpi_neighbor_alltoall(
+    send: Side,
+    receive: Side,
     comm: Ref<MPI_Comm>,
     form: Form,
 ) -> Result<()> {
-    // SAFETY: The caller vouches for both sides.
-    let (send, receive) = unsafe {
-        (Side::new(sendbuf, sendcount, sendtype), Side::new(recvbuf, recvcount, recvtype))
-    };
     form.perform(comm, alltoall(send, receive, &comm)?)
 }
 
-#[inline(always)]
-pub unsafe fn mpi_neighbor_alltoallv(
-    sendbuf: Address,
-    sendcounts: Numbers,
-    sdispls: Numbers,
-    sendtype: Type,
-    recvbuf: Address,
-    recvcounts: Numbers,
-    rdispls: Numbers,
-    recvtype: Type,
+pub fn mpi_neighbor_alltoallv(
+    send: VariedSide,
+    receive: VariedSide,
     comm: Ref<MPI_Comm>,
     form: Form,
 ) -> Result<()> {
-    // SAFETY: The caller vouches for both sides.
-    let (send, receive) = unsafe {
-        (
-            VariedSide::new(sendbuf, sendcounts, sdispls, Types::One(sendtype)),
-            VariedSide::new(recvbuf, recvcounts, rdispls, Types::One(recvtype)),
-        )
-    };
     form.perform(comm, alltoall(send, receive, &comm)?)
 }
 
-#[inline(always)]
-pub unsafe fn mpi_neighbor_alltoallw(
-    sendbuf: Address,
-    sendcounts: Numbers,
-    sdispls: Numbers,
-    sendtypes: Array<MPI_Datatype>,
-    recvbuf: Address,
-    recvcounts: Numbers,
-    rdispls: Numbers,
-    recvtypes: Array<MPI_Datatype>,
+pub fn mpi_neighbor_alltoallw(
+    send: VariedSide,
+    receive: VariedSide,
     comm: Ref<MPI_Comm>,
     form: Form,
 ) -> Result<()> {
-    // SAFETY: The caller vouches for both sides.
-    let (send, receive) = unsafe {
-        (
-            VariedSide::new(sendbuf, sendcounts, sdispls, Types::Each(sendtypes)),
-            VariedSide::new(recvbuf, recvcounts, rdispls, Types::Each(recvtypes)),
-        )
-    };
     form.perform(comm, alltoall(send, receive, &comm)?)
 }
 

@@ -3,15 +3,14 @@
 use weft_comm::Communicator;
 use weft_comm::collective::{Allreduce, Bystander, Operands, Pieces, Reduce, ReduceScatter, Scan};
 
-use super::sides::{Address, Type, check_apart, checked_address, is_in_place, nth};
+use super::sides::{Ends, Type, check_apart, checked_address, is_in_place, nth};
 use super::{Form, operators, root_of};
 use crate::prelude::*;
 
 /// The arguments that every reduction has.
 #[derive(Clone, Copy)]
 struct Call {
-    sendbuf: Address,
-    recvbuf: Address,
+    ends: Ends,
     datatype: Type,
     op: Arg<MPI_Op>,
 }
@@ -28,7 +27,7 @@ impl Call {
         sent: usize,
         received: Option<usize>,
     ) -> Result<Operands> {
-        let Self { sendbuf, recvbuf, datatype, op } = self;
+        let Self { ends: Ends { send: sendbuf, receive: recvbuf }, datatype, op } = self;
         let source =
             if received.is_some() && is_in_place(sendbuf, comm) { recvbuf } else { sendbuf };
         if sent > 0 && received.is_some_and(|count| count > 0) {
@@ -47,23 +46,21 @@ impl Call {
 
 #[inline(always)]
 pub unsafe fn mpi_allreduce(
-    sendbuf: Address,
-    recvbuf: Address,
+    ends: Ends,
     count: usize,
     datatype: Type,
     op: Arg<MPI_Op>,
     comm: Ref<MPI_Comm>,
     form: Form,
 ) -> Result<()> {
-    let call = Call { sendbuf, recvbuf, datatype, op };
+    let call = Call { ends, datatype, op };
     // SAFETY: The caller vouches for both buffers.
     form.perform(comm, Allreduce(unsafe { call.operands(&comm, count, Some(count)) }?))
 }
 
 #[inline(always)]
 pub unsafe fn mpi_reduce(
-    sendbuf: Address,
-    recvbuf: Address,
+    ends: Ends,
     count: usize,
     datatype: Type,
     op: Arg<MPI_Op>,
@@ -76,8 +73,9 @@ pub unsafe fn mpi_reduce(
         return form.perform(comm, Bystander);
     }
     // The root of an intercommunicator has no operands of its own.
-    let (sendbuf, sent) = if root.serves_caller() { (sendbuf, count) } else { (recvbuf, 0) };
-    let call = Call { sendbuf, recvbuf, datatype, op };
+    let (send, sent) = if root.serves_caller() { (ends.send, count) } else { (ends.receive, 0) };
+    let ends = Ends { send, ..ends };
+    let call = Call { ends, datatype, op };
     // SAFETY: The caller vouches for both buffers.
     let operands = unsafe { call.operands(&comm, sent, root.is_caller().then_some(count)) }?;
     form.perform(comm, Reduce { root, operands })
@@ -85,15 +83,14 @@ pub unsafe fn mpi_reduce(
 
 #[inline(always)]
 pub unsafe fn mpi_scan(
-    sendbuf: Address,
-    recvbuf: Address,
+    ends: Ends,
     count: usize,
     datatype: Type,
     op: Arg<MPI_Op>,
     comm: Ref<MPI_Comm>,
     form: Form,
 ) -> Result<()> {
-    let call = Call { sendbuf, recvbuf, datatype, op };
+    let call = Call { ends, datatype, op };
     // SAFETY: The caller vouches for both buffers.
     let operands = unsafe { call.operands(&comm, count, Some(count)) }?;
     form.perform(comm, Scan::new(&comm, operands, true)?)
@@ -101,16 +98,15 @@ pub unsafe fn mpi_scan(
 
 #[inline(always)]
 pub unsafe fn mpi_exscan(
-    sendbuf: Address,
-    recvbuf: Address,
+    ends: Ends,
     count: usize,
     datatype: Type,
     op: Arg<MPI_Op>,
     comm: Ref<MPI_Comm>,
     form: Form,
 ) -> Result<()> {
-    let uses_recvbuf = comm.rank() > 0 || is_in_place(sendbuf, &comm);
-    let call = Call { sendbuf, recvbuf, datatype, op };
+    let uses_recvbuf = comm.rank() > 0 || is_in_place(ends.send, &comm);
+    let call = Call { ends, datatype, op };
     // SAFETY: The caller vouches for both buffers.
     let operands = unsafe { call.operands(&comm, count, uses_recvbuf.then_some(count)) }?;
     form.perform(comm, Scan::new(&comm, operands, false)?)
@@ -118,8 +114,7 @@ pub unsafe fn mpi_exscan(
 
 #[inline(always)]
 pub unsafe fn mpi_reduce_scatter_block(
-    sendbuf: Address,
-    recvbuf: Address,
+    ends: Ends,
     recvcount: usize,
     datatype: Type,
     op: Arg<MPI_Op>,
@@ -127,7 +122,7 @@ pub unsafe fn mpi_reduce_scatter_block(
     form: Form,
 ) -> Result<()> {
     let total = recvcount.saturating_mul(comm.size());
-    let call = Call { sendbuf, recvbuf, datatype, op };
+    let call = Call { ends, datatype, op };
     // SAFETY: The caller vouches for both buffers.
     let operands = unsafe { call.operands(&comm, total, Some(recvcount)) }?;
     form.perform(comm, ReduceScatter { operands, pieces: Pieces::Even(recvcount) })
@@ -135,8 +130,7 @@ pub unsafe fn mpi_reduce_scatter_block(
 
 #[inline(always)]
 pub unsafe fn mpi_reduce_scatter(
-    sendbuf: Address,
-    recvbuf: Address,
+    ends: Ends,
     recvcounts: Numbers,
     datatype: Type,
     op: Arg<MPI_Op>,
@@ -147,7 +141,7 @@ pub unsafe fn mpi_reduce_scatter(
     let pieces =
         Pieces::varied(comm.size(), |rank| unsafe { nth(recvcounts, rank) }?.check(count))?;
     let (total, own) = (pieces.of(comm.size() - 1).end, pieces.of(comm.rank()).len());
-    let call = Call { sendbuf, recvbuf, datatype, op };
+    let call = Call { ends, datatype, op };
     // SAFETY: The caller vouches for both buffers.
     let operands = unsafe { call.operands(&comm, total, Some(own)) }?;
     form.perform(comm, ReduceScatter { operands, pieces })

@@ -1,4 +1,6 @@
 //! The sending or receiving side of a call. A side is checked only on ranks where it counts.
+//!
+//! A side can be made only from a call's arguments, for whose memory the program vouches.
 
 use weft_comm::Communicator;
 use weft_comm::collective::Blocks;
@@ -9,14 +11,13 @@ use crate::datatype;
 use crate::prelude::*;
 
 pub type Address = Arg<*const c_void>;
-pub type Count = Arg<i64>;
 pub type Type = Arg<MPI_Datatype>;
 
 /// A side with one count.
 #[derive(Clone, Copy)]
 pub struct Side {
     address: Address,
-    count: Count,
+    count: Arg<i64>,
     datatype: Type,
 }
 
@@ -36,6 +37,63 @@ pub enum Types {
     /// Displacements are in bytes.
     Each(Array<MPI_Datatype>),
 }
+
+/// The two buffers of a reduction.
+#[derive(Clone, Copy)]
+pub struct Ends {
+    pub send: Address,
+    pub receive: Address,
+}
+
+/// Converts one of the arguments of a side.
+///
+/// # Safety
+/// As for [`FromArg::from_arg`].
+#[inline(always)]
+unsafe fn part<C, T: FromArg<C>>(Arg { value, name }: Arg<C>) -> Result<T> {
+    // SAFETY: The caller's promise is the same.
+    unsafe { T::from_arg(value, name) }
+}
+
+impl<P, N> FromArg<(Arg<P>, Arg<N>, Type)> for Side
+where
+    *const c_void: FromArg<P>,
+    i64: FromArg<N>,
+{
+    #[inline(always)]
+    unsafe fn from_arg(
+        (address, count, datatype): (Arg<P>, Arg<N>, Type),
+        _: &str,
+    ) -> Result<Self> {
+        // SAFETY: The caller's promise is the same.
+        unsafe { Ok(Self { address: part(address)?, count: part(count)?, datatype }) }
+    }
+}
+
+impl<P, N, D, T> FromArg<(Arg<P>, Arg<N>, Arg<D>, Arg<T>)> for VariedSide
+where
+    *const c_void: FromArg<P>,
+    Numbers: FromArg<N> + FromArg<D>,
+    Types: FromArg<T>,
+{
+    #[inline(always)]
+    unsafe fn from_arg(side: (Arg<P>, Arg<N>, Arg<D>, Arg<T>), _: &str) -> Result<Self> {
+        // SAFETY: The caller's promise is the same.
+        unsafe {
+            let (address, counts) = (part(side.0)?, part(side.1)?);
+            Ok(Self { address, counts, displacements: part(side.2)?, types: part(side.3)? })
+        }
+    }
+}
+
+from_arg!([] MPI_Datatype => Types, |value, name| Ok(Types::One(Arg { value, name })));
+from_arg!([] *const MPI_Datatype => Types, |value, name| {
+    // SAFETY: The caller's promise is the same.
+    unsafe { check(value, name) }.map(Types::Each)
+});
+from_arg!([] (Address, Arg<*mut c_void>) => Ends, |ends, _| {
+    Ok(Ends { send: ends.0, receive: Arg { value: ends.1.cast_const(), name: ends.1.name } })
+});
 
 /// A side that holds a block for each peer.
 pub trait PerPeer: Copy {
@@ -88,17 +146,10 @@ pub fn check_apart(send: Address, receive: Address) -> Result<()> {
 }
 
 impl Side {
-    /// # Safety
-    /// If the side is used, its memory must be as the standard says until the collective ends.
-    #[inline(always)]
-    pub unsafe fn new(address: Address, count: Count, datatype: Type) -> Self {
-        Self { address, count, datatype }
-    }
-
     #[inline(always)]
     pub fn buffer(self) -> Result<Buffer> {
         refuse_in_place(self.address)?;
-        // SAFETY: The caller of `new` vouched for the memory.
+        // SAFETY: The program vouches for the memory.
         unsafe { datatype::buffer(self.address, self.count.check(count)?, self.datatype) }
     }
 
@@ -132,7 +183,7 @@ impl PerPeer for Side {
             self.datatype,
             datatype.size(),
         )?;
-        // SAFETY: The caller of `new` vouched for `count` elements for each peer.
+        // SAFETY: The program vouches for `count` elements for each peer.
         Ok(unsafe { Blocks::even(base, count, peers, &datatype) })
     }
 
@@ -143,13 +194,6 @@ impl PerPeer for Side {
 }
 
 impl VariedSide {
-    /// # Safety
-    /// As for [`Side::new`]. If the side is used, each array must have an entry for each peer.
-    #[inline(always)]
-    pub unsafe fn new(address: Address, counts: Numbers, displs: Numbers, types: Types) -> Self {
-        Self { address, counts, displacements: displs, types }
-    }
-
     /// The block of `peer`. Its displacement is in units of `unit` bytes.
     #[inline(always)]
     fn block(
@@ -158,7 +202,7 @@ impl VariedSide {
         (name, datatype): (Type, &Datatype),
         unit: isize,
     ) -> Result<Buffer> {
-        // SAFETY: The caller of `new` vouched for the arrays and the memory that they describe.
+        // SAFETY: The program vouches for the arrays and the memory that they describe.
         unsafe {
             let count = nth(self.counts, peer)?.check(count)?;
             let offset = (*nth(self.displacements, peer)? as isize).wrapping_mul(unit);
@@ -170,7 +214,7 @@ impl VariedSide {
 
     #[inline(always)]
     fn typed_block(self, peer: usize, types: Array<MPI_Datatype>) -> Result<Buffer> {
-        // SAFETY: The caller of `new` vouched for the arrays.
+        // SAFETY: The program vouches for the arrays.
         let (count, datatype) = unsafe { (nth(self.counts, peer)?, entry(types, peer)) };
         // Programs pass a null type for peers with which they exchange nothing.
         if *count == 0 {
