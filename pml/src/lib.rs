@@ -13,6 +13,8 @@ mod outline;
 mod params;
 mod progress;
 mod protocol;
+mod region;
+mod remote;
 mod request;
 mod slots;
 mod wire;
@@ -22,6 +24,14 @@ pub use envelope::{ANY_SOURCE, ANY_TAG, Envelope, Outcome, Pattern, SendMode, St
 pub use inspection::{Delivery, Doze, Observer, Pending, PendingKind, Standstill, Traffic};
 pub use outline::out_of_line;
 pub use params::{PmlParams, ProgressMode};
-pub use progress::{Bed, Caller, Guard, HELPER_THREAD, Hook, Pml, with_signals_blocked};
+pub use progress::{
+    Bed, Caller, Critical, Guard, HELPER_THREAD, Hook, Pml, is_in_handler, with_signals_blocked,
+};
+pub use protocol::{Claimant, Tentative};
+pub use region::Memory;
+pub use remote::{
+    Atomic, Fault, HOLD_LIMIT, Handler, LONGEST_HEADER, LONGEST_SHORT, Landing, Place, Remote,
+    Signal, region_name,
+};
 pub use request::{Message, Request, Stale};
 pub use weft_btl::{Rank, Span, Sweep};

@@ -3,6 +3,7 @@
 use crate::matcher::Ticket;
 use crate::slots::{Id, Slots};
 use crate::{Pattern, Status};
+use std::collections::VecDeque;
 use weft_datatype::Buffer;
 
 macro_rules! handle {
@@ -62,14 +63,25 @@ pub(crate) enum State {
 
 pub(crate) struct Record {
     pub state: State,
-    /// Nobody will take the status, so the record goes as soon as it is complete.
-    released: bool,
+    fate: Fate,
+}
+
+/// What becomes of a record when it is complete.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fate {
+    Kept,
+    /// Nobody will take the status, so it goes.
+    Released,
+    /// It is kept, and listed among those that have ended.
+    Followed,
 }
 
 #[derive(Default)]
 pub(crate) struct Requests {
     records: Slots<Record>,
     incomplete: usize,
+    /// The followed requests that have ended.
+    pub ended: VecDeque<Request>,
 }
 
 impl Requests {
@@ -81,13 +93,13 @@ impl Requests {
     #[inline(always)]
     pub fn begin_with(&mut self, state: impl FnOnce() -> State) -> Request {
         self.incomplete += 1;
-        Request(self.records.insert_with(|| Record { state: state(), released: false }))
+        Request(self.records.insert_with(|| Record { state: state(), fate: Fate::Kept }))
     }
 
     /// A request that is complete from the start.
     #[inline]
     pub fn completed(&mut self, status: Status) -> Request {
-        Request(self.records.insert(Record { state: State::Complete(status), released: false }))
+        Request(self.records.insert(Record { state: State::Complete(status), fate: Fate::Kept }))
     }
 
     #[inline]
@@ -109,14 +121,29 @@ impl Requests {
         let Some(record) = self.records.get_mut(request.0) else { return };
         record.state = State::Complete(conclude(&record.state));
         self.incomplete -= 1;
-        if record.released {
-            self.discard(request);
+        if record.fate != Fate::Kept {
+            self.meet_fate(request);
         }
     }
 
     #[inline]
     pub fn finish(&mut self, request: Request, status: Status) {
         self.finish_with(request, |_| status);
+    }
+
+    #[cold]
+    fn meet_fate(&mut self, request: Request) {
+        match self.records[request.0].fate {
+            Fate::Followed => self.ended.push_back(request),
+            _ => self.discard(request),
+        }
+    }
+
+    /// Has a request listed when it ends; false if it has already.
+    pub fn follow(&mut self, request: Request) -> bool {
+        let record = self.records.get_mut(request.0);
+        let incomplete = record.filter(|record| !matches!(record.state, State::Complete(_)));
+        incomplete.map(|record| record.fate = Fate::Followed).is_some()
     }
 
     #[cold]
@@ -128,7 +155,7 @@ impl Requests {
     pub fn peek(&self, request: Request) -> Result<Option<Status>, Stale> {
         match self.records.get(request.0) {
             Some(Record { state: State::Complete(status), .. }) => Ok(Some(*status)),
-            Some(Record { released: false, .. }) => Ok(None),
+            Some(Record { fate: Fate::Kept | Fate::Followed, .. }) => Ok(None),
             None if request == Request::SENT => Ok(Some(Status::SENT)),
             _ => Err(Stale),
         }
@@ -160,7 +187,7 @@ impl Requests {
     pub fn release(&mut self, request: Request) {
         match self.records.get_mut(request.0) {
             Some(Record { state: State::Complete(_), .. }) => self.discard(request),
-            Some(record) => record.released = true,
+            Some(record) => record.fate = Fate::Released,
             None => {}
         }
     }

@@ -3,6 +3,10 @@
 //! A header's first word holds, from the low byte up: the kind, flags, the sender's name for the
 //! rail, a spare byte, and a 32-bit sequence number. The other two words depend on the kind.
 
+mod note;
+
+pub(crate) use note::Note;
+
 use crate::Envelope;
 use crate::slots::Id;
 use bytemuck::Pod;
@@ -47,6 +51,7 @@ impl Stamp {
         }
     }
 
+    #[inline]
     pub fn apply(self, header: &mut Header) {
         let kept = self.kept_on.map_or(0, |rail| KEPT | u64::from(rail) << 16);
         let resent = if self.resent { RESENT } else { 0 };
@@ -146,6 +151,7 @@ pub(crate) enum Packet {
     /// The sender is finishing, and waits for `Farewell` to know that all it sent was taken in.
     Leaving,
     Farewell,
+    Note(Note),
 }
 
 mod kind {
@@ -177,6 +183,7 @@ impl Extension {
     /// The length of the longest, in bytes.
     pub const MOST: usize = 48;
 
+    #[inline(always)]
     fn of(fields: &[u64], key: Option<Key>) -> Self {
         let mut extension = Self::default();
         for &word in fields.iter().chain(key.iter().flat_map(|key| &key.0)) {
@@ -186,11 +193,13 @@ impl Extension {
         extension
     }
 
+    #[inline(always)]
     pub fn bytes(&self) -> &[u8] {
         bytemuck::cast_slice(&self.words[..self.used])
     }
 }
 
+#[inline(always)]
 fn read<T: Pod>(payload: &mut &[u8]) -> Result<T, Violation> {
     let bytes = payload.split_off(..size_of::<T>()).ok_or(Violation::WrongLength)?;
     Ok(bytemuck::pod_read_unaligned(bytes))
@@ -243,6 +252,7 @@ impl Packet {
             }
             Self::Leaving => short(kind::LEAVING, 0, 0),
             Self::Farewell => short(kind::FAREWELL, 0, 0),
+            Self::Note(note) => note.encode(),
         }
     }
 
@@ -290,6 +300,7 @@ impl Packet {
             kind::RAIL_DOWN => Self::RailDown { ours: a as u8, yours: b.try_into().ok() },
             kind::LEAVING => Self::Leaving,
             kind::FAREWELL => Self::Farewell,
+            Note::FIRST_KIND.. => Self::Note(Note::decode(header, &mut payload)?),
             unknown => return Err(Violation::UnknownKind(unknown)),
         };
         Ok((packet, payload))

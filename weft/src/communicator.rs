@@ -3,7 +3,7 @@
 use crate::{Error, Result, Source, Tag, TagFilter};
 use std::fmt;
 use std::sync::Arc;
-use weft_comm::{Destination, Runtime};
+use weft_comm::Destination;
 use weft_pml::{ANY_SOURCE, ANY_TAG, Pattern, Pml};
 
 /// A set of ranks whose messages are kept apart from all others.
@@ -78,10 +78,6 @@ impl Communicator {
     /// Sets the name under which a report on a stuck job shows it.
     pub fn set_name(&self, name: &str) {
         self.inner.set_name(name);
-    }
-
-    pub(crate) fn runtime(&self) -> &'static Runtime {
-        self.inner.runtime()
     }
 
     #[inline(always)]

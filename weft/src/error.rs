@@ -2,7 +2,7 @@
 
 use std::fmt;
 use weft_comm::Runtime;
-use weft_pml::Rank;
+use weft_pml::{Engine, Fault, HOLD_LIMIT, LONGEST_HEADER, Rank};
 
 /// The result of a call into Weft.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -75,6 +75,54 @@ pub enum Error {
         /// What the transports said.
         reason: String,
     },
+    /// An access does not lie inside its region. Nothing was touched.
+    #[error("the {len} bytes at offset {offset} do not lie inside a region of {size}")]
+    OutOfRegion {
+        /// Where the access begins.
+        offset: usize,
+        /// Its length in bytes.
+        len: usize,
+        /// The region's.
+        size: usize,
+    },
+    /// An atomic or a signal names this offset, which is not a multiple of 8.
+    #[error("an atomic or a signal needs an offset that is a multiple of 8, and {0} is not")]
+    Misaligned(usize),
+    /// A key was revoked, or never named a region.
+    #[error("rank {rank} has no region with this key; has it dropped or revoked the region?")]
+    BadKey {
+        /// The rank that refused it.
+        rank: usize,
+    },
+    /// A region of this many bytes cannot be allocated.
+    #[error("there is no memory for a region of {0} bytes")]
+    NoMemory(usize),
+    /// An active message was dropped, since its target could hold no more.
+    #[error(
+        "rank {rank} has not registered handler {id}, and holds {} MiB for such handlers already; \
+         register it before so much is sent",
+        HOLD_LIMIT >> 20
+    )]
+    NoHandler {
+        /// The rank that refused it.
+        rank: usize,
+        /// The handler that it was for.
+        id: u32,
+    },
+    /// This handler id is in use.
+    #[error("handler {0} is registered already; libraries in one process need ids of their own")]
+    HandlerExists(u32),
+    /// An active message's header has this many bytes, which is over 64.
+    #[error(
+        "a header of {0} bytes is over the limit of {LONGEST_HEADER}; put the rest in the data"
+    )]
+    HeaderTooLong(usize),
+    /// A handler made a call that blocks.
+    #[error("a handler cannot block; start an `Operation` on a queue or a counter instead")]
+    InHandler,
+    /// A wait reached its time limit.
+    #[error("the wait timed out")]
+    TimedOut,
     /// Weft could not start or finish, or was called when it could not serve.
     #[error("{0}")]
     Runtime(String),
@@ -89,8 +137,22 @@ impl fmt::Debug for Error {
 impl Error {
     #[cold]
     pub(crate) fn lost(rank: Rank) -> Self {
-        let reason = Runtime::current().map(|runtime| runtime.pml.lock().why_lost(rank));
-        Self::PeerLost { rank: rank as usize, reason: reason.unwrap_or_default() }
+        let runtime = Runtime::current().expect("only a running Weft can lose a peer");
+        Self::lost_in(rank, &mut runtime.pml.lock())
+    }
+
+    #[cold]
+    pub(crate) fn lost_in(rank: Rank, engine: &mut Engine) -> Self {
+        Self::PeerLost { rank: rank as usize, reason: engine.why_lost(rank) }
+    }
+
+    #[cold]
+    pub(crate) fn of_fault(engine: &mut Engine, target: Rank, fault: Fault) -> Self {
+        match fault {
+            Fault::BadKey => Self::BadKey { rank: target as usize },
+            Fault::NoHandler(id) => Self::NoHandler { rank: target as usize, id },
+            Fault::PeerLost(rank) => Self::lost_in(rank, engine),
+        }
     }
 
     #[cold]
@@ -103,3 +165,42 @@ impl Error {
         }
     }
 }
+
+/// An awaited call's error, with the buffer that the call had taken. `?` makes an [`Error`] of it.
+#[non_exhaustive]
+pub struct Failed<T> {
+    /// Why the call failed.
+    pub error: Error,
+    /// After a receive, its contents are unspecified.
+    pub buffer: Vec<T>,
+}
+
+impl<T> Failed<T> {
+    #[inline(always)]
+    pub(crate) fn hand_back<U>(result: Result<U>, buffer: Vec<T>) -> Result<(Vec<T>, U), Self> {
+        match result {
+            Ok(value) => Ok((buffer, value)),
+            Err(error) => Err(Self { error, buffer }),
+        }
+    }
+}
+
+impl<T> From<Failed<T>> for Error {
+    fn from(failed: Failed<T>) -> Self {
+        failed.error
+    }
+}
+
+impl<T> fmt::Display for Failed<T> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.error, out)
+    }
+}
+
+impl<T> fmt::Debug for Failed<T> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.error, out)
+    }
+}
+
+impl<T> std::error::Error for Failed<T> {}

@@ -18,6 +18,10 @@
 //! | Start and end | [`run`] in a program, [`Weft`] in a library |
 //! | Send, receive and reduce, blocking | [`Communicator`] |
 //! | Overlap transfers that borrow | [`Communicator::scope`] |
+//! | Await messages in tokio | [`AsyncCommunicator`] |
+//! | Run code on another rank | [`Handler`], [`Endpoint::send`] |
+//! | Read and write another rank's memory | [`Region`], [`Endpoint`] |
+//! | Start many such operations at once | [`Operation`], [`Queue`], [`Counter`] |
 //! | Test with several ranks | [`testing`] |
 
 #![deny(missing_docs)]
@@ -30,15 +34,22 @@ mod lifecycle;
 mod messages;
 pub mod operators;
 mod plain;
+mod remote;
 mod scope;
+mod tasks;
 pub mod testing;
 
 pub use address::{Any, Source, Status, Tag, TagFilter};
 pub use communicator::Communicator;
-pub use error::{AnyError, Error, Result};
+pub use error::{AnyError, Error, Failed, Result};
 pub use lifecycle::{Weft, preset, run};
-pub use plain::Plain;
+pub use plain::{Plain, as_bytes, from_bytes, vec_from_bytes};
+pub use remote::{
+    Announcement, Completion, Counter, CriticalSection, Destination, Endpoint, Handler, Message,
+    Operation, Queue, Region, RegionKey, critical_section,
+};
 pub use scope::{Receiving, Scope, Sending};
+pub use tasks::{AsyncCommunicator, Incoming};
 pub use weft_derive::Plain;
 pub use weft_pml::ProgressMode;
 

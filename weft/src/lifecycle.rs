@@ -1,6 +1,6 @@
 //! Starting Weft, finishing it, and ending the job when a rank fails.
 
-use crate::{AnyError, Communicator, Error, ProgressMode, Result};
+use crate::{AnyError, Communicator, Endpoint, Error, ProgressMode, Result};
 use std::any::Any;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::OnceLock;
@@ -58,9 +58,19 @@ impl Weft {
             .clone()
     }
 
+    /// The way to active messages and one-sided operations.
+    pub fn endpoint(&self) -> Endpoint {
+        Endpoint::new(self.runtime)
+    }
+
     /// Gives this share up. The last to do so delivers all that was sent and waits for every rank;
     /// after that calls fail, and Weft cannot start again.
+    ///
+    /// It first [flushes](Endpoint::flush_all), and fails at once if an operation was refused.
     pub fn finish(self) -> Result<()> {
+        let is_refusal = |error: &Error| !matches!(error, Error::PeerLost { .. });
+        let flushes = self.endpoint().flush_each()?;
+        flushes.into_iter().filter_map(Result::err).find(is_refusal).map_or(Ok(()), Err)?;
         let runtime = std::mem::ManuallyDrop::new(self).runtime;
         runtime.finish().map_err(Error::of_comm)
     }

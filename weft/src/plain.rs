@@ -4,7 +4,7 @@ use crate::{Error, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::any::type_name;
-use weft_datatype::Buffer;
+use weft_datatype::{Buffer, Bytes};
 
 /// A type that is nothing but its bytes: it has no padding and no pointers, and any bytes will do.
 ///
@@ -62,14 +62,47 @@ pub trait Plain: bytemuck::Pod + Send + Sync {}
 
 impl<T: bytemuck::Pod + Send + Sync> Plain for T {}
 
+/// The bytes of `values`, for an active message or an [`Operation`](crate::Operation).
+///
+/// ```
+/// let bytes = weft::as_bytes(&[1u32, 2]);
+/// assert_eq!(weft::from_bytes::<[u32; 2]>(bytes)?, [1, 2]);
+/// assert_eq!(weft::vec_from_bytes::<u32>(bytes)?, [1, 2]);
+/// assert!(weft::from_bytes::<u32>(bytes).is_err());
+/// # Ok::<(), weft::Error>(())
+/// ```
+#[inline]
+pub fn as_bytes<T: Plain>(values: &[T]) -> &[u8] {
+    bytemuck::cast_slice(values)
+}
+
+/// The one value that `bytes` hold, at any alignment.
+#[inline]
+pub fn from_bytes<T: Plain>(bytes: &[u8]) -> Result<T> {
+    bytemuck::try_pod_read_unaligned(bytes).map_err(|_| Element::of::<T>().unlike(bytes.len()))
+}
+
+/// The values that `bytes` hold, at any alignment.
+pub fn vec_from_bytes<T: Plain>(bytes: &[u8]) -> Result<Vec<T>> {
+    Element::of::<T>().count_in(bytes.len()).map(|_| bytemuck::pod_collect_to_vec(bytes))
+}
+
 /// # Safety
 /// Until the operation that gets the buffer has ended, `values` must stay valid and be written by
 /// nothing else. To receive into them, they must be writable and not be read either.
 #[inline(always)]
 pub(crate) unsafe fn lend<T: Plain>(values: *const [T]) -> Buffer {
+    // SAFETY: the caller's promise is the same.
+    unsafe { lend_bytes(values) }.into()
+}
+
+/// # Safety
+/// As for [`lend`].
+#[inline(always)]
+pub(crate) unsafe fn lend_bytes<T: Plain>(values: *const [T]) -> Bytes {
     let (start, len) = (values.cast_mut().cast(), values.len() * size_of::<T>());
     // SAFETY: the caller vouches for the memory, all of whose bytes are initialized and may be any.
-    unsafe { Buffer::contiguous(start, len) }
+    unsafe { Bytes::new(start, len) }
 }
 
 /// The type that a message is received as.
@@ -111,6 +144,13 @@ pub(crate) fn fit<T: Plain>(values: &mut Vec<T>, bytes: usize) {
     } else {
         values.resize(len, T::zeroed());
     }
+}
+
+/// Replaces `values` with a copy of `bytes`.
+#[inline]
+pub(crate) fn fill<T: Plain>(values: &mut Vec<T>, bytes: &[u8]) {
+    fit(values, bytes.len());
+    bytemuck::cast_slice_mut(values)[..bytes.len()].copy_from_slice(bytes);
 }
 
 pub(crate) fn encode<V: Serialize + ?Sized>(value: &V) -> Result<Vec<u8>> {

@@ -17,6 +17,9 @@ struct Inlet<'a> {
 impl Inlet<'_> {
     #[inline(never)]
     fn take_any(&mut self, rank: Rank, header: &Header, payload: &[u8]) -> bool {
+        if self.protocol.on_plain_note(rank, header, payload) {
+            return !matches!(self.goal, Goal::Everything);
+        }
         self.protocol.on_packet(rank, Incoming { module: self.module, header, payload });
         match self.goal {
             Goal::Everything => false,

@@ -1,15 +1,19 @@
 //! The engine: the protocols joined to the transports. None of its methods blocks.
 
+mod dealings;
 mod events;
+mod followers;
 mod inspect;
 mod operations;
 mod pump;
 mod rdma;
+mod remote;
 mod routes;
 mod transmit;
 
 use crate::protocol::{ModuleId, Protocol};
 use crate::{Envelope, Pattern, PmlParams};
+use followers::Followers;
 use std::io::Write;
 use weft_btl::{Attributes, Btl, Rank, Span};
 
@@ -67,6 +71,9 @@ pub struct Engine {
     /// Changes whenever something happens that a waiter might be waiting for.
     events: u32,
     hook_users: usize,
+    followers: Followers,
+    /// Room for any one fragment, in which a task catches a message of unknown length.
+    net: Vec<u8>,
     warn: Box<dyn FnMut(&str) + Send>,
     /// The latest probe that found nothing, and its turn.
     missed_probe: Option<(u32, Pattern)>,
@@ -88,6 +95,8 @@ impl Engine {
             turn: 0,
             events: 0,
             hook_users: 0,
+            followers: Followers::default(),
+            net: Vec::new(),
             warn: Box::new(|warning| _ = writeln!(std::io::stderr(), "weft: warning: {warning}")),
             missed_probe: None,
         }
@@ -162,9 +171,10 @@ impl Engine {
     /// Closes every transport.
     pub(crate) fn close(&mut self) {
         let ranks: Vec<Rank> = self.protocol.peers.all_known().map(|peer| peer.rank).collect();
-        for rank in ranks {
+        for rank in ranks.into_iter().chain([self.rank]) {
             self.protocol.lose_peer(rank, "Weft has been finalized".into());
         }
+        self.protocol.close_remote(self.rank);
         self.protocol.peers.chores.clear();
         self.active.clear();
         self.transports.clear();
@@ -179,8 +189,9 @@ impl Engine {
         self.holds_sends = true;
     }
 
+    /// It changes whenever something happens that a waiter might be waiting for.
     #[inline]
-    pub(crate) fn events(&self) -> u32 {
+    pub fn events(&self) -> u32 {
         self.events
     }
 

@@ -133,7 +133,7 @@ impl Engine {
 
     /// Carries out the work that a call has just queued, if any.
     #[inline]
-    fn answer(&mut self) {
+    pub(super) fn answer(&mut self) {
         if self.protocol.peers.unsettled {
             self.stir();
             self.pump();

@@ -60,6 +60,9 @@ impl Engine {
             return;
         }
         self.drain(rank, |peer| &mut peer.control);
+        if self.protocol.peers.get(rank).dealings.has_work() {
+            self.serve_dealings(rank);
+        }
         while let Some(&send) = self.protocol.peers.get(rank).envelopes.front()
             && self.advance_first_send(rank, send).is_ok()
         {

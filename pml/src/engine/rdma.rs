@@ -11,7 +11,7 @@ use weft_btl::{Access, Descriptor, Order, Priority, Rank, Refusal, Span, Transfe
 use weft_datatype::Buffer;
 
 /// Registers a range of a buffer that belongs to an incomplete request.
-fn register(
+pub(super) fn register(
     transports: &mut [Transport],
     module: ModuleId,
     buffer: &Buffer,
@@ -94,7 +94,7 @@ impl Engine {
                 rank,
                 source,
                 target,
-                ask.range.len(),
+                0..ask.range.len(),
                 OperationKind::Put(ask.clone(), source),
             )?,
             None => false,
@@ -132,7 +132,7 @@ impl Engine {
                     rank,
                     local,
                     remote,
-                    range.len(),
+                    0..range.len(),
                     OperationKind::Get { receive },
                 )? =>
             {
@@ -143,24 +143,25 @@ impl Engine {
         Ok(())
     }
 
-    /// Starts a put or a get; false if it cannot be done. Unless it starts, `local` is revoked.
-    fn start(
+    /// Starts a put or a get of a `range` of `remote`; false if it cannot be done. Unless it
+    /// starts, `local` is revoked.
+    pub(super) fn start(
         &mut self,
         rank: Rank,
         local: Registration,
         remote: Registration,
-        len: usize,
+        range: Range<usize>,
         kind: OperationKind,
     ) -> Result<bool, Stalled> {
-        let is_put = matches!(kind, OperationKind::Put(..));
+        let is_put = matches!(kind, OperationKind::Put(..) | OperationKind::RemotePut(_));
         let via = Via { module: local.module, order: Order::NO_ORDER };
         let token = self.protocol.operations.insert(Operation { peer: rank, via, kind });
         let transfer = Transfer {
             local: local.key,
             local_offset: 0,
             remote: remote.key,
-            remote_offset: 0,
-            len,
+            remote_offset: range.start,
+            len: range.len(),
             token: token.0,
         };
         let btl = &mut self.transports[usize::from(local.module)].btl;

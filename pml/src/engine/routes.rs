@@ -28,6 +28,12 @@ impl Engine {
                 ));
             }
             Chore::Warn(..) => {}
+            Chore::WarnOfHold(handler) => (self.warn)(&format!(
+                "rank {} refuses active messages for handler {handler}, which is not registered: \
+                 it holds {} MiB for such handlers already",
+                self.rank,
+                crate::HOLD_LIMIT >> 20
+            )),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::Transport;
 use crate::protocol::{ModuleId, Peer, RailState, Via};
-use crate::wire::{Packet, Stamp};
+use crate::wire::{Note, Packet, Stamp};
 use std::ops::Range;
 use weft_btl::{Descriptor, Header, Order, Priority, Refusal, Sent};
 use weft_datatype::Buffer;
@@ -87,6 +87,15 @@ impl Outlet<'_> {
     ) -> Result<(), Stalled> {
         let via = Via { module: self.peer.quickest_rail()?, order: Order::NO_ORDER };
         self.numbered(packet, message, range, via, Priority::High)
+    }
+
+    /// Sends a note and the data that it carries.
+    pub fn note(&mut self, note: Note, data: &[u8], via: Option<Via>) -> Result<(), Stalled> {
+        let quickest = Via { module: self.peer.quickest_rail()?, order: Order::NO_ORDER };
+        // SAFETY: the buffer is only read, and only within this borrow.
+        let data = unsafe { Buffer::contiguous(data.as_ptr().cast_mut(), data.len()) };
+        let via = via.unwrap_or(quickest);
+        self.numbered(&Packet::Note(note), &data, 0..data.len(), via, Priority::High)
     }
 
     /// Sends as much of `range` as fits one fragment, and answers where that ends.

@@ -159,6 +159,26 @@ impl<T> Unexpected<T> {
         }
     }
 
+    /// How many messages have ever been pushed.
+    #[inline]
+    pub fn arrived(&self) -> u64 {
+        self.arrived
+    }
+
+    /// Those that were pushed after the first `count` and are not set aside, in order.
+    pub fn since(&mut self, count: u64) -> Vec<Id> {
+        let (mut found, mut place) = (Vec::new(), self.arrivals.last);
+        while place != END
+            && let (id, node) = self.nodes.at(place)
+            && node.arrival >= count
+        {
+            found.push(id);
+            place = node.links[ARRIVALS].before;
+        }
+        found.reverse();
+        found
+    }
+
     /// A message that is not set aside and that `chosen` accepts, searched for from both ends.
     pub fn find_by(&mut self, chosen: impl Fn(&T) -> bool) -> Option<Id> {
         let Chain { mut first, mut last } = self.arrivals;

@@ -51,7 +51,7 @@ impl Pml {
     }
 
     #[inline(never)]
-    fn finish_send(&self, guard: Guard<'_>, request: Request) -> Status {
+    pub(super) fn finish_send(&self, guard: Guard<'_>, request: Request) -> Status {
         // With no helper, bytes left in a transport would stay there until the next call.
         let must_flush = guard.held.mode == ProgressMode::Polling;
         self.wait_holding(guard, request, |engine| {

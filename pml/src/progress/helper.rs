@@ -5,6 +5,7 @@
 //! when the program has stayed away does it take over. It also watches, always, for the transports'
 //! rare events, such as a new connection or a peer's death.
 
+use super::critical::Admission;
 use super::lock::Held;
 use super::system::{clear, new_timer, poll, spawn, start_timer};
 use super::{Caller, Pml, Shared};
@@ -101,6 +102,7 @@ impl Pml {
         self.helper.stopping.store(true, SeqCst);
         self.helper.wake_after(Duration::from_nanos(1));
         drop(guard);
+        Admission::reconsider();
         if let Err(panic) = thread.join() {
             std::panic::resume_unwind(panic);
         }
@@ -130,6 +132,9 @@ impl Pml {
     fn look_in(&self, mut alarmed: bool) -> bool {
         let mut last_event = None;
         loop {
+            let Some(_admission) = Admission::wait(|| self.helper.stopping.load(SeqCst)) else {
+                return false;
+            };
             let mut held = Held::visit(self);
             let before = held.engine.events();
             if std::mem::take(&mut alarmed) {

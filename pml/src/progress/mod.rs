@@ -2,7 +2,9 @@
 
 mod bed;
 mod calls;
+mod critical;
 mod doze;
+mod handlers;
 mod helper;
 mod lock;
 #[cfg(all(test, feature = "loom"))]
@@ -11,9 +13,12 @@ mod patience;
 mod sleep;
 #[cfg_attr(feature = "loom", path = "models/system.rs")]
 mod system;
+mod tasks;
 mod timed;
 
 pub use bed::Bed;
+pub use critical::Critical;
+pub use handlers::is_in_handler;
 pub use helper::{HELPER_THREAD, with_signals_blocked};
 
 use crate::{Engine, Observer, ProgressMode, Setup};
@@ -117,6 +122,7 @@ impl Pml {
     }
 
     fn run_hook(&self, caller: Caller) {
+        self.tend(self.enter_as(caller), caller).step_out();
         if let Some(hook) = self.hook.get() {
             hook(caller);
         }

@@ -1,8 +1,9 @@
 //! Sleeping in a wait. One sleeper, the watcher, has the transports' descriptors; the others wait
 //! for it or for any thread that makes something happen.
 
+use super::handlers::forbid_sleep_in_handler;
 use super::system::{clear, new_event, poll, signal, wake_all};
-use super::{Guard, Pml, Shared};
+use super::{Critical, Guard, Pml, Shared};
 use crate::{Doze, ProgressMode, Request};
 use rustix::event::Timespec;
 use rustix::time::{ClockId, clock_gettime};
@@ -89,6 +90,7 @@ impl Pml {
     /// Sleeps until something happens. The caller has seen nothing happen since its last check.
     #[cold]
     pub(super) fn sleep<'a>(&'a self, mut guard: Guard<'a>, awaited: Request) -> Guard<'a> {
+        forbid_sleep_in_handler();
         self.wake_sleepers(&mut guard.held);
         let watches = !guard.held.sleepers.has_watcher;
         if watches && !guard.arm() {
@@ -138,7 +140,7 @@ impl Pml {
 
     /// With no helper to watch for the transports' rare events, callers must look now and then.
     pub(super) fn attend_if_alone(&self, guard: &mut Guard) {
-        if guard.held.mode == ProgressMode::Polling
+        if (guard.held.mode == ProgressMode::Polling || Critical::is_held())
             && poll(self.alarms.rare.iter(), Some(&Timespec::default())).contains(&true)
         {
             guard.attend();

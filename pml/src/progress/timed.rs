@@ -5,9 +5,12 @@ use super::{Bed, Caller, Guard, Pml};
 use crate::protocol::Goal;
 use crate::{Engine, Request};
 use std::time::{Duration, Instant};
+use weft_btl::sync::spin_loop;
 
 /// Turns between two looks at the clock, in a wait that is kept too busy to yield.
-const TURNS_PER_LOOK: u32 = 64;
+const TURNS_PER_LOOK: u32 = 16;
+/// Polls in a row, after an event, with the lock held.
+const SPINS: u32 = 256;
 
 impl Pml {
     /// Like [`wait_until`](Self::wait_until), but it drives progress before it first asks, and
@@ -18,13 +21,15 @@ impl Pml {
         limit: Option<Duration>,
         mut ready: impl FnMut(&mut Engine) -> Option<T>,
     ) -> Option<T> {
-        let mut clock = Clock { limit, start: None, turns: 0 };
+        let mut clock = Clock { limit, start: None, turns: 0, events: None };
         let mut patience = Patience::default();
         let mut guard = self.lock();
         self.helper.note_call();
         guard.sweep(&mut Goal::Everything);
         loop {
+            guard = self.tend(guard, Caller::User);
             if let Some(result) = ready(&mut guard) {
+                guard.leave();
                 return Some(result);
             }
             guard = self.take_timed_turn(guard, &mut patience, &mut clock)?;
@@ -51,22 +56,35 @@ impl Pml {
             guard.sweep(&mut Goal::Everything);
             return Some(guard);
         }
-        let hooked = guard.has_hook_users();
-        guard.step_out();
-        if hooked {
-            self.run_hook(Caller::User);
+        let hook = self.hook.get().filter(|_| guard.has_hook_users());
+        let is_fresh = clock.events.replace(guard.events()) != Some(guard.events());
+        if is_fresh && hook.is_none() {
+            let is_idle = self.spin_holding(&mut guard);
+            return (!clock.has_run_out(is_idle)).then_some(guard);
         }
+        guard.step_out();
+        hook.inspect(|hook| hook(Caller::User));
         let yielded = patience.pause(&self.crowding);
         self.helper.note_call();
         let mut guard = self.lock();
         if yielded {
             self.attend_if_alone(&mut guard);
         }
-        if clock.has_run_out(yielded) {
-            return None;
-        }
         guard.sweep(&mut Goal::Request(Request::SENT));
-        Some(guard)
+        (!clock.has_run_out(yielded)).then_some(guard)
+    }
+
+    /// Polls until something happens or another thread wants the lock; true if neither did.
+    #[inline(always)]
+    fn spin_holding(&self, guard: &mut Guard) -> bool {
+        self.wake_sleepers(&mut guard.held);
+        self.helper.note_call();
+        let events = guard.events();
+        (0..self.crowding.spins().clamp(1, SPINS)).all(|_| {
+            guard.sweep(&mut Goal::Request(Request::SENT));
+            let is_idle = guard.events() == events && !guard.held.is_contested();
+            is_idle.then(spin_loop).is_some()
+        })
     }
 }
 
@@ -75,6 +93,8 @@ struct Clock {
     limit: Option<Duration>,
     start: Option<Instant>,
     turns: u32,
+    /// The engine's count of events at the last turn.
+    events: Option<u32>,
 }
 
 impl Clock {

@@ -54,4 +54,6 @@ pub(crate) enum Chore {
     Deregister(Registration),
     /// Tell the user that traffic has moved off a rail.
     Warn(ModuleId, Rank),
+    /// Tell the user that messages for this handler are being refused.
+    WarnOfHold(u32),
 }

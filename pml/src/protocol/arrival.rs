@@ -38,6 +38,11 @@ pub(crate) enum Body {
         send: Id,
     },
     Offered(Box<Offer>),
+    /// A receive had begun to take it, and has given it back.
+    Returned {
+        len: usize,
+        payload: Id,
+    },
 }
 
 // An envelope sent without credit, and its entry among the unpaid, cost at most 128 bytes.
@@ -64,13 +69,14 @@ impl Body {
             Self::Whole(bytes) => bytes.len(),
             Self::Arriving { len, .. } | Self::Starved { len, .. } => *len,
             Self::Offered(offer) => offer.len,
+            Self::Returned { len, .. } => *len,
         }
     }
 
     /// The sender's key for the message, if it still has one.
     pub fn send(&self) -> Option<Id> {
         match self {
-            Self::Tiny { .. } | Self::Whole(_) => None,
+            Self::Tiny { .. } | Self::Whole(_) | Self::Returned { .. } => None,
             Self::Arriving { send, .. } | Self::Starved { send, .. } => Some(*send),
             Self::Offered(offer) => Some(offer.send),
         }

@@ -114,6 +114,8 @@ impl Protocol {
         }
         self.abandon_operations(|operation| operation.peer == rank);
         self.fail_inbound(rank);
+        self.fail_remote(rank);
+        self.fail_claimants();
         for (request, pattern) in self.requests.posted().collect::<Vec<_>>() {
             if let Some(status) = self.hopeless(pattern) {
                 self.withdraw(request, status.outcome);

@@ -11,6 +11,7 @@
 
 mod action;
 mod arrival;
+mod claims;
 mod credit;
 mod inbound;
 mod links;
@@ -18,15 +19,18 @@ mod outbound;
 mod peer;
 mod ranges;
 mod receiving;
+mod remote;
 mod scrutiny;
 mod sequence;
 
 pub(crate) use action::{Action, Chore, ModuleId, Registration, Via};
+pub use claims::{Claimant, Tentative};
 pub(crate) use credit::cost_of;
 pub(crate) use inbound::Piece;
 pub(crate) use outbound::{Operation, OperationKind, Phase};
 pub(crate) use peer::{Peer, Rail, RailState};
 pub(crate) use receiving::Goal;
+pub(crate) use remote::{Desk, PAYLOADS, Queued, Reply, window_cost};
 #[cfg(all(test, feature = "loom"))]
 pub(crate) use sequence::FIRST as FIRST_SEQUENCE;
 pub(crate) use sequence::Incoming;
@@ -37,10 +41,12 @@ use crate::slots::Slots;
 use crate::wire::{Packet, Stamp, Violation};
 use crate::{PmlParams, Request};
 use arrival::{Arrival, Spares};
+use claims::Claims;
 use credit::Budget;
 use inbound::Inbound;
 use outbound::Outbound;
 use peer::Peers;
+use remote::Remotes;
 use scrutiny::Scrutiny;
 use weft_btl::Rank;
 
@@ -53,6 +59,8 @@ pub(crate) struct Protocol {
     pub operations: Slots<Operation>,
     pub posted: Posted<Request>,
     pub scrutiny: Scrutiny,
+    pub claims: Claims,
+    pub remote: Remotes,
     unexpected: Unexpected<Arrival>,
     spares: Spares,
     budget: Budget,
@@ -78,6 +86,8 @@ impl Protocol {
             operations: Slots::default(),
             posted: Posted::default(),
             scrutiny: Scrutiny::default(),
+            claims: Claims::default(),
+            remote: Remotes::default(),
             unexpected: Unexpected::default(),
             spares: Spares::default(),
             budget,
@@ -120,6 +130,7 @@ impl Protocol {
             Packet::Cancelled { send } => self.on_cancelled(rank, send)?,
             Packet::Receipt { sequence } => self.peers.get(rank).sequence.on_receipt(sequence),
             Packet::RailDown { ours, yours } => self.on_rail_down(rank, module, ours, yours),
+            Packet::Note(note) => self.on_note(rank, note, data)?,
             Packet::Leaving => self.on_leaving(rank),
             Packet::Farewell => self.peers.get(rank).awaits_farewell = false,
         }

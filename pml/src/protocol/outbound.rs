@@ -49,7 +49,12 @@ pub(crate) struct Operation {
 
 pub(crate) enum OperationKind {
     Put(Ask, Registration),
-    Get { receive: Id },
+    Get {
+        receive: Id,
+    },
+    /// These hold the key of a remote operation.
+    RemotePut(Id),
+    RemoteGet(Id),
 }
 
 impl Protocol {
@@ -186,6 +191,9 @@ impl Protocol {
             return;
         };
         match kind {
+            OperationKind::RemotePut(call) | OperationKind::RemoteGet(call) => {
+                self.on_piece_moved(call, via, succeeded);
+            }
             OperationKind::Get { receive } => self.on_got(receive, via, succeeded),
             OperationKind::Put(ask, source) => {
                 self.peers.chore(Chore::Deregister(source));

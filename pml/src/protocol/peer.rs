@@ -1,6 +1,7 @@
 //! What is known of each peer, and the work that waits for it.
 
 use super::credit::Grant;
+use super::remote::Dealings;
 use super::sequence::Sequence;
 use super::{Action, Chore, ModuleId};
 use crate::slots::Id;
@@ -61,6 +62,7 @@ pub(crate) struct Peer {
     /// The peer's unexpected offers that wait for credit, oldest first.
     pub unpaid_arrivals: VecDeque<Id>,
     pub awaits_farewell: bool,
+    pub dealings: Dealings,
 }
 
 impl Peer {
@@ -106,6 +108,7 @@ impl Peer {
     pub fn has_work(&self) -> bool {
         !(self.envelopes.is_empty() && self.control.is_empty() && self.bulk.is_empty())
             || self.sequence.has_work()
+            || self.dealings.has_work()
     }
 }
 
@@ -178,6 +181,7 @@ impl Peers {
             unpaid_sends: VecDeque::new(),
             unpaid_arrivals: VecDeque::new(),
             awaits_farewell: false,
+            dealings: Dealings::default(),
         }));
         self.search(rank);
     }

@@ -100,7 +100,7 @@ impl Protocol {
     }
 
     #[inline]
-    fn receive_arrived(&mut self, message: Id, buffer: Buffer) -> Request {
+    pub(super) fn receive_arrived(&mut self, message: Id, buffer: Buffer) -> Request {
         let request = self.requests.begin(State::Running);
         self.consume(message, request, buffer);
         request
@@ -124,6 +124,7 @@ impl Protocol {
                 let offer = Offer { len, send, terms: Terms::Fragments };
                 return self.fetch(rank, envelope, offer, request, buffer);
             }
+            Body::Returned { payload, .. } => return self.inherit(payload, request, buffer),
             Body::Offered(offer) => return self.fetch(rank, envelope, *offer, request, buffer),
         }
         self.release_credit(rank, paid);

@@ -1,0 +1,261 @@
+//! Active messages at their target: collected under the lock, and handled outside it in batches.
+
+use super::WINDOW;
+use crate::protocol::{Chore, Protocol};
+use crate::slots::Id;
+use crate::wire::{Note, Violation};
+use crate::{Fault, HOLD_LIMIT, Handler, Landing, Pattern};
+use rustc_hash::FxHashMap;
+use std::any::Any;
+use std::mem;
+use weft_btl::Rank;
+use weft_datatype::Buffer;
+
+/// The context of the tagged messages that carry long active messages' data.
+pub(crate) const PAYLOADS: u64 = u64::MAX;
+
+/// What a message with `len` bytes in its packet takes of a window, or of the hold.
+#[inline]
+pub(crate) fn window_cost(len: usize) -> u64 {
+    (len + 64) as u64
+}
+
+#[derive(Clone, Copy)]
+struct Letter {
+    source: Rank,
+    /// The handler's place on the desk.
+    handler: u32,
+    call: Id,
+    /// Its header, and then its data, are next among the bytes of its box.
+    header_len: usize,
+    data_len: usize,
+    /// The length and the tag of a long message's data.
+    payload: Option<(usize, i32)>,
+    /// What it still takes of its sender's window.
+    cost: u64,
+}
+
+#[derive(Default)]
+struct Mailbox {
+    letters: Vec<Letter>,
+    bytes: Vec<u8>,
+}
+
+/// A long message whose data has a place to go.
+pub(crate) struct Landed {
+    letter: Letter,
+    header: Vec<u8>,
+    owner: Box<dyn Any + Send>,
+    pub is_whole: bool,
+}
+
+/// The handlers and a batch of work for them. The thread that runs them takes it out of the lock.
+#[derive(Default)]
+pub(crate) struct Desk {
+    handlers: Vec<Box<dyn Handler>>,
+    batch: Mailbox,
+    landed: Vec<Landed>,
+    /// The long messages of the batch, to be received.
+    pub landings: Vec<(Pattern, Buffer, Landed)>,
+    /// The calls of the long messages that have been handled.
+    handled: Vec<(Rank, Id)>,
+}
+
+pub(crate) struct Mail {
+    places: FxHashMap<u32, u32>,
+    /// Handlers that have yet to be put on the desk.
+    newcomers: Vec<Box<dyn Handler>>,
+    desk: Option<Box<Desk>>,
+    inbox: Mailbox,
+    pub landed: Vec<Landed>,
+    /// By the id of a handler that is not registered.
+    held: FxHashMap<u32, Mailbox>,
+    held_cost: u64,
+    has_warned: bool,
+}
+
+impl Default for Mail {
+    fn default() -> Self {
+        Self {
+            places: FxHashMap::default(),
+            newcomers: Vec::new(),
+            desk: Some(Box::default()),
+            inbox: Mailbox::default(),
+            landed: Vec::new(),
+            held: FxHashMap::default(),
+            held_cost: 0,
+            has_warned: false,
+        }
+    }
+}
+
+impl Mail {
+    #[inline]
+    pub fn has_handlers(&self) -> bool {
+        !self.places.is_empty()
+    }
+
+    /// Gives the handler back if its id is taken.
+    pub fn register(&mut self, id: u32, handler: Box<dyn Handler>) -> Result<(), Box<dyn Handler>> {
+        if self.places.contains_key(&id) {
+            return Err(handler);
+        }
+        let place = self.places.len() as u32;
+        self.places.insert(id, place);
+        self.newcomers.push(handler);
+        let held = self.held.remove(&id).unwrap_or_default();
+        for letter in held.letters {
+            self.held_cost -= letter.cost;
+            self.inbox.letters.push(Letter { handler: place, cost: 0, ..letter });
+        }
+        self.inbox.bytes.extend(held.bytes);
+        Ok(())
+    }
+
+    /// The desk with all that waits, unless nothing does or another thread has it.
+    #[inline(always)]
+    pub fn take_desk(&mut self) -> Option<Box<Desk>> {
+        if self.inbox.letters.is_empty() && self.landed.is_empty() {
+            return None;
+        }
+        let mut desk = self.desk.take()?;
+        mem::swap(&mut desk.batch, &mut self.inbox);
+        if !self.newcomers.is_empty() || !self.landed.is_empty() {
+            desk.handlers.append(&mut self.newcomers);
+            desk.landed.append(&mut self.landed);
+        }
+        Some(desk)
+    }
+}
+
+fn payload_from(source: Rank, tag: i32) -> Pattern {
+    Pattern { context: PAYLOADS, source: source as i32, tag, peer: Some(source) }
+}
+
+impl Desk {
+    #[inline(always)]
+    pub fn run_handlers(&mut self) {
+        let mut bytes = self.batch.bytes.as_slice();
+        for letter in &self.batch.letters {
+            let (header, data);
+            (header, bytes) = bytes.split_at(letter.header_len);
+            (data, bytes) = bytes.split_at(letter.data_len);
+            let handler = &mut self.handlers[letter.handler as usize];
+            let Some((len, tag)) = letter.payload else {
+                handler.arrived(letter.source, header, data);
+                continue;
+            };
+            let Landing { room, owner } = handler.announced(letter.source, header, len);
+            let landed =
+                Landed { letter: *letter, header: header.to_vec(), owner, is_whole: false };
+            self.landings.push((payload_from(letter.source, tag), room.into(), landed));
+        }
+        if !self.landed.is_empty() {
+            self.report_landings();
+        }
+    }
+
+    fn report_landings(&mut self) {
+        for Landed { letter, header, owner, .. } in self.landed.drain(..).filter(|it| it.is_whole) {
+            self.handlers[letter.handler as usize].landed(letter.source, &header, owner);
+            self.handled.push((letter.source, letter.call));
+        }
+    }
+}
+
+impl Protocol {
+    #[inline(always)]
+    pub(super) fn on_short(
+        &mut self,
+        source: Rank,
+        handler: u32,
+        header_len: usize,
+        call: Id,
+        bytes: &[u8],
+    ) -> Result<(), Violation> {
+        let data_len = bytes.len().checked_sub(header_len).ok_or(Violation::WrongLength)?;
+        let cost = window_cost(bytes.len());
+        self.sort(
+            Letter { source, handler, call, header_len, data_len, payload: None, cost },
+            bytes,
+        );
+        Ok(())
+    }
+
+    pub(super) fn on_long(
+        &mut self,
+        source: Rank,
+        handler: u32,
+        call: Id,
+        payload: (usize, i32),
+        header: &[u8],
+    ) {
+        let (header_len, cost, payload) = (header.len(), window_cost(header.len()), Some(payload));
+        self.sort(Letter { source, handler, call, header_len, data_len: 0, payload, cost }, header);
+    }
+
+    /// Takes a letter that still names its handler by id.
+    #[inline(always)]
+    fn sort(&mut self, letter: Letter, bytes: &[u8]) {
+        let mail = &mut self.remote.mail;
+        let Some(&handler) = mail.places.get(&letter.handler) else {
+            return crate::out_of_line(move || self.hold(letter, bytes));
+        };
+        mail.inbox.letters.push(Letter { handler, ..letter });
+        mail.inbox.bytes.extend_from_slice(bytes);
+    }
+
+    /// A held letter leaves its sender's window, so that it holds up no other handler's.
+    fn hold(&mut self, letter: Letter, bytes: &[u8]) {
+        self.reopen_window(letter.source, letter.cost);
+        let mail = &mut self.remote.mail;
+        if mail.held_cost + letter.cost <= HOLD_LIMIT as u64 {
+            mail.held_cost += letter.cost;
+            let held = mail.held.entry(letter.handler).or_default();
+            held.letters.push(letter);
+            return held.bytes.extend_from_slice(bytes);
+        }
+        if !mem::replace(&mut mail.has_warned, true) {
+            self.peers.chore(Chore::WarnOfHold(letter.handler));
+        }
+        if let Some((_, tag)) = letter.payload {
+            let discard = self.receive(payload_from(letter.source, tag), Buffer::EMPTY);
+            self.requests.release(discard);
+        }
+        self.refuse(letter.source, letter.call, Fault::NoHandler(letter.handler));
+    }
+
+    #[inline]
+    fn reopen_window(&mut self, rank: Rank, cost: u64) {
+        let owed = &mut self.peers.get(rank).dealings.window_owed;
+        *owed += cost;
+        if *owed > WINDOW / 4 {
+            let amount = mem::take(owed);
+            self.reply(rank, Note::Window(amount));
+        }
+    }
+
+    /// Takes the desk back, and tells the senders what its handlers have done.
+    #[inline]
+    pub fn return_desk(&mut self, mut desk: Box<Desk>) {
+        for letter in &desk.batch.letters {
+            self.reopen_window(letter.source, letter.cost);
+            if letter.payload.is_none() {
+                self.confirm(letter.source, letter.call);
+            }
+        }
+        while let Some((rank, call)) = desk.handled.pop() {
+            self.confirm(rank, call);
+        }
+        desk.batch.letters.clear();
+        desk.batch.bytes.clear();
+        self.remote.mail.desk = Some(desk);
+    }
+
+    #[inline]
+    fn confirm(&mut self, rank: Rank, call: Id) {
+        if call != Id::NONE {
+            self.reply(rank, Note::Answer { call, fault: None });
+        }
+    }
+}
