@@ -96,7 +96,10 @@ impl Driver {
             return Ok(());
         }
         // Tokio hears only of changes, so each sleep registers anew to learn what is ready already.
-        let watch = |fd| AsyncFd::with_interest(AsFd::as_fd(fd), Interest::READABLE);
+        let watch = |fd| {
+            // SAFETY: the registration borrows the descriptor, which thus stays open and the same.
+            unsafe { Ok(AsyncFd::register_with_interest(AsFd::as_fd(fd), Interest::READABLE)?) }
+        };
         let watched: Vec<_> = or_end_job("the task that drives Weft", || {
             bed.descriptors().map(watch).collect::<io::Result<_>>()
         })?;
