@@ -96,7 +96,7 @@ weft_mca::params! {
         #[mca(level = 6, range = 16..=1 << 20, deprecated_synonym = "btl_openib_ib_cq_size")]
         cq_size: u32 = 4096,
 
-        /// Seconds in which a connection must be made. rdma_cm gives up on a dead peer sooner.
+        /// Seconds in which a connection must be made, even to a rank that is busy or stopped.
         #[mca(level = 3, range = 1..=86_400)]
         connect_timeout: u64 = 300,
         /// Seconds after which a peer whose adapter has gone silent is given up. 0 sends no probes.

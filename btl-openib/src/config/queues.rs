@@ -63,8 +63,10 @@ impl Queues {
     }
 
     /// Equal at two ranks whose queues can be connected to each other.
-    pub fn signature(&self) -> u32 {
-        std::hash::BuildHasher::hash_one(&rustc_hash::FxBuildHasher, &self.list) as u32
+    pub fn signature(&self) -> [u8; 3] {
+        let hash = std::hash::BuildHasher::hash_one(&rustc_hash::FxBuildHasher, &self.list);
+        let [a, b, c, ..] = hash.to_le_bytes();
+        [a, b, c]
     }
 }
 

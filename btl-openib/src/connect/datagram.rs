@@ -164,11 +164,11 @@ impl Datagrams {
             (ANSWER, Some((_, to, None))) if datagram.from.nonce == to.nonce => {
                 Some(match self.complete(line, &datagram) {
                     Ok(()) => Event::Answer(line, greeting),
-                    Err(error) => Event::Ended(line, error.to_string()),
+                    Err(error) => Event::Ended(line, error.into()),
                 })
             }
             (GOODBYE, Some((.., heard))) if heard == Some(greeting) => {
-                Some(Event::Ended(line, "the peer closed the connection".to_owned()))
+                Some(Event::Ended(line, "the peer closed the connection".into()))
             }
             _ => None,
         }

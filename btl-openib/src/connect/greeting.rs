@@ -25,7 +25,9 @@ pub struct Greeting {
     pub beacon_key: u32,
     pub from: Rank,
     /// The signature of the receive queues.
-    pub queues: u32,
+    pub queues: [u8; 3],
+    /// Tells the lanes of one call from those of an earlier one that was given up.
+    pub attempt: u8,
     pub lane: u8,
     pub verdict: u8,
     /// In units of 256 bytes.

@@ -27,8 +27,26 @@ pub enum Event {
     Call(Greeting),
     /// Our call was answered. If the verdict accepts it, the queue pair is connected.
     Answer(Line, Greeting),
-    /// The call failed, or the connection has ended.
-    Ended(Line, String),
+    Ended(Line, Ending),
+}
+
+/// Why a call has failed, or a connection has ended.
+pub struct Ending {
+    pub why: String,
+    /// The peer may be alive and merely slow, so a link that was never up is worth another call.
+    pub may_pass: bool,
+}
+
+impl Ending {
+    pub fn passing(why: impl ToString) -> Self {
+        Self { why: why.to_string(), may_pass: true }
+    }
+}
+
+impl<T: Into<String>> From<T> for Ending {
+    fn from(why: T) -> Self {
+        Self { why: why.into(), may_pass: false }
+    }
 }
 
 /// Its descriptor is readable while there are events.

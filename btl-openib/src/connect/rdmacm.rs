@@ -1,6 +1,6 @@
 //! Connections made by the kernel's connection manager, which also says when a peer has died.
 
-use super::{Event, Greeting, Line, Manager};
+use super::{Ending, Event, Greeting, Line, Manager};
 use crate::address::PortAddress;
 use crate::verbs::{self, CmChannel, CmEvent, CmEventKind, CmId, QueuePair, Reliability};
 use bytemuck::bytes_of;
@@ -88,7 +88,7 @@ impl Call {
         event: CmEventKind,
         greeting: Option<Greeting>,
         ours: &Reliability,
-    ) -> Result<Option<Greeting>, String> {
+    ) -> Result<Option<Greeting>, Ending> {
         const MUTE: &str = "whoever answered is not a rank of this job";
         match (event, &self.stage) {
             (CmEventKind::AddressResolved, _) => self.id.resolve_route(RESOLVING)?,
@@ -106,9 +106,14 @@ impl Call {
             (CmEventKind::Failed(_), Stage::Ringing) if greeting.is_some_and(is_refusal) => {
                 return Ok(self.answered(greeting));
             }
-            (CmEventKind::Failed(why), _) => return Err(why),
+            (CmEventKind::Failed(why), _) => return Err(why.into()),
+            (CmEventKind::Unanswered, _) => {
+                return Err(Ending::passing("the peer does not answer"));
+            }
             (CmEventKind::Disconnected, _) => {
-                return Err("the peer closed the connection, or its process ended".to_owned());
+                return Err(Ending::passing(
+                    "the peer closed the connection, or its process ended",
+                ));
             }
             _ => {}
         }

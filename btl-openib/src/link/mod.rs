@@ -32,9 +32,9 @@ pub struct Link {
     pub phase: Phase,
     /// Why it is lost. Fragments that have arrived are still delivered, but nothing is sent.
     pub failure: Option<String>,
-    pub began: Instant,
-    /// The peer's port. The end that is called knows it only once it is asked to connect too.
-    pub partner: Option<PortAddress>,
+    /// If the failure comes before the link is up, it is no reason to give the peer up.
+    pub may_retry: bool,
+    pub history: History,
     pub beacon: Remote,
     /// Frames of fragments that the first lane has taken in, until it is decided on a ring.
     pub heard: Option<u32>,
@@ -45,6 +45,21 @@ pub struct Link {
     writer: Option<ring::Writer>,
     reader: Option<ring::Reader>,
     rings: RingTalk,
+}
+
+/// What a link that never came up hands on to the one that replaces it.
+#[derive(Clone, Copy)]
+pub struct History {
+    pub began: Instant,
+    pub attempt: u8,
+    /// The peer's port. The end that is called knows it only once it is asked to connect too.
+    pub partner: Option<PortAddress>,
+}
+
+impl History {
+    pub fn new(partner: Option<PortAddress>) -> Self {
+        Self { began: Instant::now(), attempt: 0, partner }
+    }
 }
 
 /// What the two ends have yet to tell each other about their rings.
@@ -61,14 +76,14 @@ struct RingTalk {
 }
 
 impl Link {
-    pub fn new(peer: Rank, lanes: Vec<Lane>, phase: Phase) -> Self {
+    pub fn new(peer: Rank, lanes: Vec<Lane>, phase: Phase, history: History) -> Self {
         Self {
             peer,
             lanes: lanes.into(),
             phase,
             failure: None,
-            began: Instant::now(),
-            partner: None,
+            may_retry: false,
+            history,
             beacon: Remote::default(),
             heard: Some(0),
             in_backlog: false,

@@ -62,6 +62,11 @@ impl Links {
         self.by_peer[peer as usize] = Standing::Live(Box::new(link));
     }
 
+    /// Lets a peer that has just been closed be connected after all.
+    pub fn reopen(&mut self, peer: Rank) {
+        self.by_peer[peer as usize] = Standing::Unused;
+    }
+
     /// Takes out the peer's link, if it has one, and leaves it closed.
     pub fn close(&mut self, peer: Rank) -> Option<Box<Link>> {
         let standing = std::mem::replace(self.by_peer.get_mut(peer as usize)?, Standing::Closed);

@@ -1,29 +1,30 @@
 //! Making links and ending them.
 //!
-//! Each lane is a call of its own. If both ranks call at once, the lower rank's calls stand.
+//! Each lane is a call of its own. If both ranks call at once, the lower rank's calls stand. The
+//! kernel gives up on a call that a busy rank leaves waiting, and then all lanes start again.
 
 use super::Module;
 use super::watch::TICK;
 use crate::address::PortAddress;
 use crate::buffers::footprint;
 use crate::config::{Connector, Queue, Supply};
-use crate::connect::{Event, Greeting, Line, Manager, Verdict};
-use crate::link::{Lane, Link, Phase, Standing};
+use crate::connect::{Ending, Event, Greeting, Line, Manager, Verdict};
+use crate::link::{History, Lane, Link, Phase, Standing};
 use crate::verbs::{self, Capacity, QueuePair};
 use crate::wire::buffer_len;
 use std::time::Instant;
 use weft_btl::{Rank, Sink};
 
 impl Module {
-    pub(super) fn call(&mut self, peer: Rank, to: PortAddress) {
+    pub(super) fn call(&mut self, peer: Rank, to: PortAddress, history: History) {
         let unanswered = self.port.tuning.receive_queues.value.len();
         let by_rdmacm = self.own_address().shares_rdmacm_with(&to);
         let connector = if by_rdmacm { Connector::Rdmacm } else { Connector::Udcm } as usize;
-        self.add_link(peer, Phase::Calling { unanswered });
+        self.add_link(peer, Phase::Calling { unanswered }, history);
         for lane in 0..unanswered as u8 {
-            let greeting = self.greet(Line { peer, lane }, Verdict::Calling, to.nonce);
+            let greeting =
+                self.greet(Line { peer, lane }, Verdict::Calling, history.attempt, to.nonce);
             let link = self.links.get(peer).expect("it was just added");
-            link.partner = Some(to);
             if link.failure.is_none() {
                 let ours = &link.lanes[usize::from(lane)].queue_pair;
                 let manager = manager(&mut self.managers, connector);
@@ -40,9 +41,26 @@ impl Module {
                 match event {
                     Event::Call(greeting) => self.take_call(connector, &greeting),
                     Event::Answer(line, answer) => self.take_answer(line, &answer, sink),
-                    Event::Ended(line, why) => self.fail(line.peer, why),
+                    Event::Ended(line, ending) => self.take_ending(line.peer, ending),
                 }
             }
+        }
+    }
+
+    /// Drops a link that never came up, and calls again if this end wants one.
+    pub(super) fn start_again(&mut self, peer: Rank, history: History) {
+        self.close(peer);
+        self.links.reopen(peer);
+        if let Some(to) = history.partner {
+            self.call(peer, to, History { attempt: history.attempt.wrapping_add(1), ..history });
+        }
+    }
+
+    fn take_ending(&mut self, peer: Rank, Ending { why, may_pass }: Ending) {
+        if let Some(link) = self.links.get(peer).filter(|link| link.failure.is_none()) {
+            // The call that we answered may be one that its caller had given up.
+            link.may_retry = may_pass || link.phase == Phase::Answering;
+            link.fail(&mut self.outbox, why);
         }
     }
 
@@ -79,14 +97,15 @@ impl Module {
             return manager(&mut self.managers, connector).refuse(None);
         }
         let verdict = self.judge(call);
-        let answer = self.greet(line, verdict, nonce);
+        let answer = self.greet(line, verdict, call.attempt, nonce);
         let manager = manager(&mut self.managers, connector);
         match self.links.get(line.peer) {
             Some(link) if verdict == Verdict::Accepted => {
                 link.beacon = call.beacon();
                 let ours = &link.lanes[usize::from(line.lane)].queue_pair;
-                let accepted = manager.accept(line, ours, answer);
-                accepted.unwrap_or_else(|error| link.fail(&mut self.outbox, error));
+                if let Err(error) = manager.accept(line, ours, answer) {
+                    self.take_ending(line.peer, error.into());
+                }
             }
             _ => manager.refuse(Some(answer)),
         }
@@ -98,24 +117,33 @@ impl Module {
         if call.queues != self.greeting.queues || usize::from(call.lane) >= lanes {
             return Verdict::QueuesDiffer;
         }
-        match self.links.standing(peer) {
+        let earlier = match self.links.standing(peer) {
+            Standing::Unused => History::new(None),
             Standing::Closed => return Verdict::Closed,
-            Standing::Live(link) if link.failure.is_some() => return Verdict::Closed,
-            Standing::Live(link) if link.phase == Phase::Answering => return Verdict::Accepted,
-            Standing::Live(link) if link.phase == Phase::Up || self.job.rank < peer => {
-                return Verdict::Crossed;
-            }
-            Standing::Live(_) => self.close(peer),
-            Standing::Unused => {}
-        }
-        if self.add_link(peer, Phase::Answering) { Verdict::Accepted } else { Verdict::NoResources }
+            Standing::Live(link) => match link.phase {
+                _ if link.failure.is_some() && !link.may_retry => return Verdict::Closed,
+                Phase::Up => return Verdict::Crossed,
+                Phase::Calling { .. } if self.job.rank < peer => return Verdict::Crossed,
+                Phase::Answering
+                    if link.history.attempt == call.attempt && link.failure.is_none() =>
+                {
+                    return Verdict::Accepted;
+                }
+                _ => link.history,
+            },
+        };
+        self.close(peer);
+        let made =
+            self.add_link(peer, Phase::Answering, History { attempt: call.attempt, ..earlier });
+        if made { Verdict::Accepted } else { Verdict::NoResources }
     }
 
     fn take_answer(&mut self, line: Line, answer: &Greeting, sink: &mut dyn Sink) {
         let Some(link) = self.links.get(line.peer).filter(|link| link.failure.is_none()) else {
             return;
         };
-        let (Phase::Calling { unanswered }, Some(called)) = (link.phase, link.partner) else {
+        let (Phase::Calling { unanswered }, Some(called)) = (link.phase, link.history.partner)
+        else {
             return;
         };
         let genuine = answer.is_genuine(&self.job, called.nonce)
@@ -147,17 +175,18 @@ impl Module {
         link.fail(&mut self.outbox, why);
     }
 
-    fn greet(&self, line: Line, verdict: Verdict, nonce: [u8; 8]) -> Greeting {
-        let greeting = Greeting { lane: line.lane, verdict: verdict as u8, ..self.greeting };
+    fn greet(&self, line: Line, verdict: Verdict, attempt: u8, nonce: [u8; 8]) -> Greeting {
+        let greeting =
+            Greeting { lane: line.lane, verdict: verdict as u8, attempt, ..self.greeting };
         greeting.signed(&self.job, line.peer, nonce)
     }
 
     /// Enters a new link. If its lanes cannot be made, it has failed, and the answer is false.
-    fn add_link(&mut self, peer: Rank, phase: Phase) -> bool {
+    fn add_link(&mut self, peer: Rank, phase: Phase, history: History) -> bool {
         let queues = self.port.tuning.receive_queues.value.clone();
         let mut lanes = Vec::new();
         let made = (queues.iter()).try_for_each(|queue| self.add_lane(queue, &mut lanes));
-        let mut link = Link::new(peer, lanes, phase);
+        let mut link = Link::new(peer, lanes, phase, history);
         if let Err(error) = &made {
             let need =
                 queues.iter().map(|queue| footprint(own_receives(queue), buffer_len(queue.size)));

@@ -9,7 +9,7 @@ use crate::address::{self, PortAddress};
 use crate::alarm::Alarm;
 use crate::config::OpenibParams;
 use crate::connect::{Greeting, Manager};
-use crate::link::{Link, Links, Outbox, Standing};
+use crate::link::{History, Link, Links, Outbox, Standing};
 use crate::memlock::Memlock;
 use crate::ports::Port;
 use crate::registry::{self, Registry};
@@ -142,11 +142,11 @@ impl Btl for Module {
     fn connect(&mut self, peer: Rank, address: &[u8]) -> bool {
         let partner = self.partner(peer, address).filter(|_| peer != self.job.rank);
         if let Some(link) = self.links.get(peer) {
-            link.partner = link.partner.or(partner);
+            link.history.partner = link.history.partner.or(partner);
             return true;
         }
         let is_unused = matches!(self.links.standing(peer), Standing::Unused);
-        partner.filter(|_| is_unused).map(|to| self.call(peer, to)).is_some()
+        partner.filter(|_| is_unused).map(|to| self.call(peer, to, History::new(partner))).is_some()
     }
 
     fn disconnect(&mut self, peer: Rank) {

@@ -223,8 +223,8 @@ impl Module {
         if let Some(Purpose::Transfer { token }) = purpose.filter(|_| done.access_denied()) {
             sink.completed(token, Err(Refusal::BadKey));
         }
-        // A call that is refused flushes its receives, and the manager knows more.
-        if !matches!(link.phase, Phase::Calling { .. }) {
+        // A call that comes to nothing flushes its receives, and the manager knows more.
+        if link.phase == Phase::Up {
             link.fail(&mut self.outbox, done.failure());
         }
     }
@@ -246,9 +246,14 @@ impl Module {
             self.reap(Sweep::Full, sink);
             let link = self.links.get(peer).expect("`close` takes a link off the list");
             link.poll_ring(&mut self.outbox, sink);
+            if link.may_retry && link.phase != Phase::Up {
+                let history = link.history;
+                self.start_again(peer, history);
+                continue;
+            }
             let (why, port) = (link.failure.take().unwrap_or_default(), self.port.name());
             let ours = self.addresses[self.index];
-            let theirs = link.partner.map(|port| format!(" ({port})")).unwrap_or_default();
+            let theirs = link.history.partner.map(|port| format!(" ({port})")).unwrap_or_default();
             let event = if link.phase == Phase::Up { "has lost" } else { "cannot connect to" };
             let reason = format!("{port} ({ours}) {event} rank {peer}{theirs}: {why}");
             self.close(peer);

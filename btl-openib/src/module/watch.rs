@@ -80,7 +80,9 @@ impl Module {
         match event {
             AsyncEvent::Fatal(why) => self.fail_all(why),
             AsyncEvent::QueuePairFailed { number, why } => {
-                if let Some((link, _)) = self.links.owner(number) {
+                if let Some((link, _)) = self.links.owner(number)
+                    && link.phase == Phase::Up
+                {
                     link.fail(&mut self.outbox, why);
                 }
             }
@@ -112,7 +114,7 @@ impl Module {
             if link.phase != Phase::Up {
                 connecting = true;
                 let limit = self.params.connect_timeout;
-                if now >= link.began + Duration::from_secs(limit) {
+                if now >= link.history.began + Duration::from_secs(limit) {
                     let why = format!("no answer in {limit} s (btl_openib_connect_timeout)");
                     link.fail(&mut self.outbox, why);
                 }

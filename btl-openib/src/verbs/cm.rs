@@ -32,6 +32,8 @@ pub enum CmEventKind {
     Response,
     Established,
     Disconnected,
+    /// The peer's program has not answered in the time that the kernel allows.
+    Unanswered,
     /// A step failed or was rejected, as described.
     Failed(String),
     Other,
@@ -72,6 +74,9 @@ impl CmChannel {
             raw::RDMA_CM_EVENT_ESTABLISHED => CmEventKind::Established,
             raw::RDMA_CM_EVENT_DISCONNECTED => CmEventKind::Disconnected,
             raw::RDMA_CM_EVENT_TIMEWAIT_EXIT | raw::RDMA_CM_EVENT_ADDR_CHANGE => CmEventKind::Other,
+            raw::RDMA_CM_EVENT_UNREACHABLE if event.status == -libc::ETIMEDOUT => {
+                CmEventKind::Unanswered
+            }
             _ => CmEventKind::Failed(describe(event)),
         };
         // SAFETY: our identifiers are all for connections, whose events set this member, and the

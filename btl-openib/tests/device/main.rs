@@ -1,7 +1,7 @@
 //! The transport on a real verbs device. `make test` runs these in the RDMA guest; on a host with
 //! an adapter, run `cargo test -p weft-btl-openib --test device`.
 //!
-//! The modules under `not_iwarp` need InfiniBand or RoCE.
+//! Skip `not_iwarp` or `only_iwarp`, according to the device.
 
 mod links;
 mod registration;
@@ -70,6 +70,27 @@ mod rings {
         sleeping::polling_does_not_disarm,
         sleeping::an_idle_module_lets_its_owner_sleep,
     );
+}
+
+mod only_iwarp {
+    use std::time::{Duration, Instant};
+    use weft_btl::Priority;
+    use weft_btl::conformance::{Fragment, World};
+
+    /// siw gives up on a call after ten seconds.
+    #[test]
+    fn a_rank_that_is_slow_to_answer_is_called_again() {
+        let (mut world, start) = (World::apart(crate::DEFAULTS), Instant::now());
+        assert!(world.connect(0, 1));
+        while start.elapsed() < Duration::from_secs(11) {
+            world.sender().wakes_within(Duration::from_millis(100));
+            world.sender().attend();
+        }
+        world.link();
+        let fragment = Fragment::numbered(0, 0, 8);
+        world.send(world.descriptor(Priority::Bulk), &fragment);
+        world.expect(&[fragment]);
+    }
 }
 
 mod not_iwarp {
