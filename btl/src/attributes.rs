@@ -28,7 +28,9 @@ impl Attributes {
     /// The length of the fragments for a message of `len` bytes.
     pub fn fragment_len(&self, len: usize) -> usize {
         const STAGES: usize = 4;
-        (len / STAGES).next_multiple_of(4096).max(self.pipelining_from).min(self.max_send_size)
+        const SHORTEST: usize = 128;
+        let stage = (len / STAGES).next_multiple_of(4096).max(SHORTEST);
+        stage.max(self.pipelining_from).min(self.max_send_size)
     }
 }
 

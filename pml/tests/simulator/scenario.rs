@@ -122,6 +122,7 @@ fn random_rail(rng: &mut Rng, scale: usize) -> Attributes {
         },
         eager_limit: scale * pick(rng, &[0, 60, 128, 500, 1000]),
         max_send_size: scale * pick(rng, &[128, 200, 512]),
+        pipelining_from: pick(rng, &[usize::MAX, 0, 300 * scale, 900 * scale]),
         min_rdma_size: scale * pick(rng, &[0, 0, 300, 1000]),
         max_rdma_size: scale * pick(rng, &[200, 700, 10_000]),
         ..PLAIN_RAIL
