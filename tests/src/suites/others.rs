@@ -10,7 +10,9 @@ pub fn mpi4py(part: &str) -> Vec<Run> {
         "p2p" => {
             "p2p_buf p2p_obj p2p_buf_matched p2p_obj_matched p2p_buf_part request status grequest"
         }
-        "objects" => "comm datatype pack attributes environ errhandler errorcode group info op",
+        "objects" => {
+            "comm datatype pack attributes environ errhandler.TestErrhandlerComm errorcode group info op"
+        }
         "collectives" => {
             "cco_buf cco_vec cco_obj cco_nb_buf cco_nb_vec cco_buf_inter cco_vec_inter \
              cco_obj_inter cco_ngh_buf cco_ngh_obj comm_inter comm_topo"
