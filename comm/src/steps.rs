@@ -199,18 +199,18 @@ impl Steps {
         })
     }
 
-    /// Takes in the transfers that have ended, and tells whether all have.
-    pub(crate) fn collect(&self, engine: &mut Engine) -> bool {
+    /// Takes in the transfers that have ended, and names one that has not, if any.
+    pub(crate) fn collect(&self, engine: &mut Engine) -> Option<Request> {
         let mut pending = self.pending.borrow_mut();
         while let Some(&(request, at_least)) = pending.last() {
             let Some(status) = engine.take(request).expect(OWN_REQUEST) else {
-                return false;
+                return Some(request);
             };
             self.note(status, at_least);
             pending.pop();
         }
         self.is_busy.set(false);
-        true
+        None
     }
 
     #[inline(always)]

@@ -1,5 +1,6 @@
 //! Operations of several steps that go on behind a request, advanced by the progress hook.
 
+use std::collections::VecDeque;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
@@ -30,11 +31,30 @@ struct Task {
 // this crate's operations, which hold nothing tied to a thread across a step.
 unsafe impl Send for Task {}
 
-/// Tasks that wait for transfers. One is taken out while it runs, so that it runs under no lock.
-static WAITING: Mutex<Vec<Task>> = Mutex::new(Vec::new());
+/// Tasks that can go on. The others are held by the engine, each behind one of its transfers, so
+/// the cost of progress does not grow with their number.
+static READY: Mutex<Ready> = Mutex::new(Ready { any: VecDeque::new(), users: VecDeque::new() });
 
-fn waiting() -> MutexGuard<'static, Vec<Task>> {
-    WAITING.lock().unwrap_or_else(PoisonError::into_inner)
+struct Ready {
+    any: VecDeque<Task>,
+    users: VecDeque<Task>,
+}
+
+fn ready() -> MutexGuard<'static, Ready> {
+    READY.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Ready {
+    fn push(&mut self, task: Task) {
+        match task.threads {
+            Threads::Any => self.any.push_back(task),
+            Threads::Users => self.users.push_back(task),
+        }
+    }
+
+    fn pop(&mut self, caller: Caller) -> Option<Task> {
+        self.any.pop_front().or_else(|| self.users.pop_front_if(|_| caller == Caller::User))
+    }
 }
 
 /// Starts `operation`. The request completes, with the outcome of its steps, when it returns.
@@ -59,35 +79,18 @@ pub(crate) fn spawn(
     request
 }
 
-/// Runs tasks until none can go on. The last look comes after the last task was put back, so a
-/// transfer that ended while its task was out is not missed.
+/// Runs the tasks that can go on, under no lock.
 fn advance(pml: &Pml, caller: Caller) {
-    loop {
-        let ready = take_ready(pml, caller);
-        if ready.is_empty() {
-            return;
-        }
-        ready.into_iter().for_each(|task| task.run(pml));
-    }
-}
-
-fn take_ready(pml: &Pml, caller: Caller) -> Vec<Task> {
-    let on_helper = matches!(caller, Caller::Helper);
-    let mut waiting = waiting();
-    let mut engine = pml.lock();
-    let is_ready = |task: &mut Task| {
-        !(on_helper && task.threads == Threads::Users) && task.steps.collect(&mut engine)
-    };
-    waiting.extract_if(.., is_ready).collect()
+    std::iter::from_fn(|| ready().pop(caller)).for_each(|task| task.run(pml));
 }
 
 impl Task {
     fn run(mut self, pml: &Pml) {
         let mut context = Context::from_waker(Waker::noop());
         while self.future.as_mut().poll(&mut context).is_pending() {
-            let mut waiting = waiting();
-            if !self.steps.collect(&mut pml.lock()) {
-                return waiting.push(self);
+            let mut engine = pml.lock();
+            if let Some(transfer) = self.steps.collect(&mut engine) {
+                return engine.then(transfer, |_, _| ready().push(self));
             }
         }
         let status = Status { outcome: self.steps.outcome(), ..Status::SENT };

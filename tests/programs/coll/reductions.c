@@ -159,7 +159,7 @@ static void sums_have_the_same_bits(void) {
 
 /* Many collectives at once, which outlive their communicator and their operation. */
 static void many_under_way(void) {
-    enum { MANY = 200 };
+    enum { MANY = 2000 };
     MPI_Request requests[MANY];
     Map results[MANY];
     MPI_Comm comm;
