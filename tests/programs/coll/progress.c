@@ -1,5 +1,5 @@
 /* A non-blocking collective finishes on the last rank while all the others make no call. They wait
- * for a file in the folder that the argument names, which that rank makes when it has its result. */
+ * for a file, which that rank makes in the folder that the argument names. */
 #include "check.h"
 #include <unistd.h>
 
