@@ -2,6 +2,7 @@
 
 mod failures;
 mod flow;
+mod sandbox;
 mod waiting;
 
 use weft_tests::{Job, compile, mpirun, scratch};
