@@ -7,8 +7,8 @@ use weft_btl::Header;
 pub fn garble(rng: &mut Rng, header: &mut Header, payload: &mut Vec<u8>) {
     for _ in 0..rng.u8(1..=2) {
         match rng.u8(..8) {
-            // The kind, and the flags.
-            0 | 1 => header.0[0] = header.0[0] & !0xff | rng.u64(..32),
+            // The kind, of a message or of a one-sided operation, and the flags.
+            0 | 1 => header.0[0] = header.0[0] & !0xff | (pick(rng, &[0, 32]) + rng.u64(..18)),
             2 => header.0[0] ^= 1 << pick(rng, &[8, 9, 10, 16, 17, 32, 33, 63]),
             3 | 4 => {
                 let word = &mut header.0[rng.usize(1..3)];
