@@ -1,0 +1,96 @@
+//! Rust programs under `weft run`. The examples are those that `cargo test --workspace` has built.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use weft_tests::{Job, mpirun, scratch};
+
+fn example(name: &str) -> PathBuf {
+    let path = std::env::current_exe().unwrap().parent().unwrap().with_file_name("examples");
+    assert!(path.join(name).exists(), "build the examples first: cargo build -p weft --examples");
+    path.join(name)
+}
+
+/// What the example prints with so many ranks, on each transport.
+fn outputs(name: &str, ranks: u32) -> [String; 2] {
+    ["sm,self", "tcp,self"].map(|btl| mpirun(ranks).mca("btl", btl).arg(example(name)).succeeds())
+}
+
+#[test]
+fn the_ring_visits_every_rank() {
+    assert_eq!(outputs("ring", 4), ["after 12 hops the sum is 18\n"; 2]);
+}
+
+#[test]
+fn the_halo_exchange_gives_what_one_rank_computes() {
+    let alone = Job::new(example("halo")).succeeds();
+    assert!(alone.contains("the heat is 1000.000"), "{alone}");
+    assert_eq!(outputs("halo", 5), [alone.clone(), alone]);
+}
+
+#[test]
+fn the_work_queue_survives_its_time_outs() {
+    for output in outputs("work_queue", 4) {
+        assert!(output.starts_with("there are 1229 primes below 10000;"), "{output}");
+    }
+}
+
+#[test]
+fn the_hash_table_finds_what_every_rank_stored() {
+    assert_eq!(outputs("hash_table", 3), ["found 600 of 610 keys; key 42 holds Some(336.0)\n"; 2]);
+}
+
+/// Commits the working tree to a repository of its own. With fixed dates, the same tree has the
+/// same commit, which cargo has then built before.
+fn snapshot(repository: &Path) {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
+    let _ = fs::remove_dir_all(repository);
+    Job::new("git").args(["init", "--quiet", "--bare"]).arg(repository).succeeds();
+    let git = || {
+        let mut git = Job::new("git").in_directory(root).env("GIT_DIR", repository);
+        for role in ["AUTHOR", "COMMITTER"] {
+            git = git.env(format!("GIT_{role}_NAME"), "Weft");
+            git = git.env(format!("GIT_{role}_EMAIL"), "weft@localhost");
+            git = git.env(format!("GIT_{role}_DATE"), "2000-01-01T00:00:00Z");
+        }
+        git.env("GIT_WORK_TREE", root)
+    };
+    git().args(["add", "--all"]).succeeds();
+    git().args(["commit", "--quiet", "--no-gpg-sign", "--no-verify", "-m", "Snapshot"]).succeeds();
+}
+
+/// Its ranks all wait under a time-out, which must not pass for a deadlock.
+#[test]
+fn a_crate_outside_the_checkout_builds_on_a_git_dependency_and_runs() {
+    let package = scratch();
+    let repository = Path::new(env!("CARGO_TARGET_TMPDIR")).join("weft.git");
+    snapshot(&repository);
+    let manifest = format!(
+        r#"
+        [package]
+        name = "outside"
+        edition = "2024"
+
+        [dependencies]
+        tokio = {{ version = "1", features = ["rt", "time"] }}
+        weft = {{ git = "file://{}" }}
+
+        [profile.dev]
+        debug = false
+
+        [workspace]
+        "#,
+        repository.display()
+    );
+    fs::create_dir(package.path().join("src")).unwrap();
+    fs::write(package.path().join("Cargo.toml"), manifest).unwrap();
+    fs::write(package.path().join("src/main.rs"), include_str!("../../programs/outside.rs"))
+        .unwrap();
+    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("outside");
+    let cargo = Job::new(env!("CARGO")).in_directory(&package).env("CARGO_TARGET_DIR", &target);
+    cargo.args(["build", "--quiet"]).limit(900).succeeds();
+
+    let outcome = mpirun(3).arg(target.join("debug/outside")).run();
+    assert_eq!((outcome.status, &*outcome.stdout), (0, "3 ranks timed out\n"), "{outcome}");
+    assert_eq!(outcome.stderr, "");
+}

@@ -1,0 +1,227 @@
+//! What the Rust API costs between two ranks over shared memory.
+//!
+//!     make stage && cargo bench -p weft
+//!
+//! The cores of a virtual machine may move apart at any time, so each figure is taken in rounds
+//! that alternate with those of the blocking ping-pong, and the median ratio is reported.
+
+use rustix::time::{ClockId, clock_gettime};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+use tokio::runtime::{Builder, Runtime};
+use tokio::task::JoinSet;
+use weft::{AnyError, Communicator, Message, Weft};
+
+type Result<T = ()> = std::result::Result<T, AnyError>;
+
+const ROUNDS: usize = 40;
+const TRIPS: u64 = 5000;
+const JOBS: usize = 9;
+const TASKS: u32 = 10_000;
+
+fn median(mut figures: Vec<f64>) -> f64 {
+    figures.sort_by(f64::total_cmp);
+    figures[figures.len() / 2]
+}
+
+/// Nanoseconds one way, of a `round` that makes `TRIPS` round trips.
+fn time(world: &Communicator, round: impl FnOnce() -> Result) -> Result<f64> {
+    world.barrier()?;
+    let start = Instant::now();
+    round()?;
+    Ok(start.elapsed().as_nanos() as f64 / (2 * TRIPS) as f64)
+}
+
+fn blocking(world: &Communicator) -> Result {
+    let (rank, mut word) = (world.rank(), [0u64]);
+    for _ in 0..TRIPS {
+        if rank == 0 {
+            world.send(1, 0, &word)?;
+        }
+        world.receive(1 - rank, 0, &mut word)?;
+        if rank == 1 {
+            world.send(0, 0, &word)?;
+        }
+    }
+    Ok(())
+}
+
+fn compare(world: &Communicator, name: &str, mut round: impl FnMut(u64) -> Result) -> Result {
+    let (mut ours, mut ratios) = (Vec::new(), Vec::new());
+    for done in 0..ROUNDS as u64 {
+        let tagged = time(world, || blocking(world))?;
+        let time = time(world, || round(done * TRIPS))?;
+        ours.push(time);
+        ratios.push(time / tagged);
+    }
+    report(world, name, format!("{:.0} ns, {:.2} x blocking", median(ours), median(ratios)));
+    Ok(())
+}
+
+fn report(world: &Communicator, name: &str, figure: String) {
+    if world.rank() == 0 {
+        println!("{name:<28}{figure}");
+    }
+}
+
+fn awaited(world: &Communicator, tokio: &Runtime) -> Result {
+    let (rank, tasks) = (world.rank(), world.to_async());
+    compare(world, "awaited ping-pong", |_| {
+        tokio.block_on(async {
+            let mut word = vec![0u64];
+            for _ in 0..TRIPS {
+                if rank == 0 {
+                    word = tasks.send(1, 0, word).await?;
+                }
+                (word, _) = tasks.receive_into(1 - rank, 0, word).await?;
+                if rank == 1 {
+                    word = tasks.send(0, 0, word).await?;
+                }
+            }
+            Ok(())
+        })
+    })
+}
+
+fn clock(id: ClockId) -> f64 {
+    let now = clock_gettime(id);
+    now.tv_sec as f64 + now.tv_nsec as f64 * 1e-9
+}
+
+fn idle_tasks(world: &Communicator, tokio: &Runtime) -> Result {
+    const REST: Duration = Duration::from_secs(1);
+    tokio.block_on(async {
+        let (tasks, other) = (world.to_async(), 1 - world.rank());
+        let waiters = JoinSet::from_iter((0..TASKS).map(|tag| {
+            let tasks = tasks.clone();
+            async move { tasks.receive::<u32>(other, tag).await }
+        }));
+        tokio::time::sleep(REST / 5).await;
+        let before = clock(ClockId::ProcessCPUTime);
+        tokio::time::sleep(REST).await;
+        let share = (clock(ClockId::ProcessCPUTime) - before) / REST.as_secs_f64();
+        report(world, "10,000 waiting tasks", format!("{:.3}% of a core", 100.0 * share));
+        tasks.barrier().await?;
+        for tag in 0..TASKS {
+            tasks.send(other, tag, vec![tag]).await?;
+        }
+        waiters.join_all().await.into_iter().try_for_each(|received| Ok(received.map(drop)?))
+    })
+}
+
+fn signals(weft: &Weft) -> Result {
+    let (world, endpoint) = (weft.world(), weft.endpoint());
+    let (rank, region) = (world.rank(), endpoint.region(16)?);
+    let other = world.all_gather(&[region.key()])?[1 - rank];
+    compare(&world, "put_signal ping-pong", |done| {
+        for trip in done + 1..=done + TRIPS {
+            if rank == 0 {
+                endpoint.put_signal(&other, 8, &[trip], 0, trip)?;
+            }
+            region.wait_for(0, trip, None)?;
+            if rank == 1 {
+                endpoint.put_signal(&other, 8, &[trip], 0, trip)?;
+            }
+        }
+        Ok(())
+    })
+}
+
+fn active_messages(weft: &Weft) -> Result {
+    let (world, endpoint) = (weft.world(), weft.endpoint());
+    let rounds = endpoint.counter();
+    let ended = rounds.clone();
+    endpoint.register(1, move |message: Message| {
+        let left: u64 = weft::from_bytes(message.data).unwrap();
+        if left > 0 {
+            endpoint.send(message.source, 1, &[], weft::as_bytes(&[left - 1])).unwrap();
+        }
+        if left < 2 {
+            ended.add(1);
+        }
+    })?;
+    compare(&world, "active message ping-pong", |done| {
+        if world.rank() == 0 {
+            endpoint.send(1, 1, &[], weft::as_bytes(&[2 * TRIPS - 1]))?;
+        }
+        Ok(rounds.wait(done / TRIPS + 1, None).map(drop)?)
+    })
+}
+
+/// From just before the send until the wait, which has long been asleep, returns.
+fn wake_ups(weft: &Weft) -> Result {
+    let (world, endpoint) = (weft.world(), weft.endpoint());
+    let (counter, mut delays) = (endpoint.counter(), Vec::new());
+    let counted = counter.clone();
+    endpoint.register(2, move |_: Message| counted.add(1))?;
+    for count in 1..=ROUNDS as u64 {
+        if world.rank() == 1 {
+            std::thread::sleep(Duration::from_millis(10));
+            let sent = clock(ClockId::Monotonic);
+            endpoint.send(0, 2, &[], &[])?;
+            world.send(0, 0, &[sent])?;
+        } else {
+            counter.wait(count, Duration::from_secs(60))?;
+            let woken = clock(ClockId::Monotonic);
+            delays.push(1e6 * (woken - world.receive_one::<f64>(1, 0)?.0));
+        }
+    }
+    if world.rank() == 0 {
+        report(&world, "waking a counter's waiter", format!("{:.0} µs", median(delays)));
+    }
+    Ok(())
+}
+
+fn rank(weft: &Weft, part: &str) -> Result {
+    let world = weft.world();
+    if part == "blocking" {
+        let times = (0..ROUNDS).map(|_| time(&world, || blocking(&world)));
+        let best = times.collect::<Result<Vec<_>>>()?.into_iter().fold(f64::MAX, f64::min);
+        report(&world, "", best.to_string());
+        return Ok(());
+    }
+    let tokio = Builder::new_current_thread().enable_all().build()?;
+    awaited(&world, &tokio)?;
+    idle_tasks(&world, &tokio)?;
+    signals(weft)?;
+    active_messages(weft)?;
+    wake_ups(weft)
+}
+
+fn output(command: &mut Command) -> Result<String> {
+    let name = command.get_program().display().to_string();
+    let output = command.stderr(Stdio::inherit()).output();
+    match output.map_err(|error| format!("cannot run {name}: {error}; run `make stage` first"))? {
+        output if output.status.success() => Ok(String::from_utf8(output.stdout)?),
+        output => Err(format!("{name} failed: {}", output.status).into()),
+    }
+}
+
+fn main() -> Result {
+    if let [_, flag, part] = &Vec::from_iter(std::env::args())[..]
+        && flag == "--rank"
+    {
+        weft::run(|weft| rank(weft, part));
+        return Ok(());
+    }
+    let (ours, scratch) = (std::env::current_exe()?, Path::new(env!("CARGO_TARGET_TMPDIR")));
+    let prefix = std::env::var_os("WEFT_PREFIX").map_or(scratch.join("../stage"), PathBuf::from);
+    let job = |program: &Path, part| {
+        let mut mpirun = Command::new(prefix.join("bin/mpirun"));
+        output(
+            mpirun.args(["-n", "2", "--mca", "btl", "sm,self"]).arg(program).args(["--rank", part]),
+        )
+    };
+    let (source, twin) =
+        (concat!(env!("CARGO_MANIFEST_DIR"), "/benches/ping_pong.c"), scratch.join("ping_pong"));
+    output(Command::new(prefix.join("bin/mpicc")).args(["-O2", source, "-o"]).arg(&twin))?;
+
+    let best = |program| -> Result<f64> { Ok(job(program, "blocking")?.trim().parse()?) };
+    let pairs = (0..JOBS).map(|_| Ok((best(&ours)?, best(&twin)?))).collect::<Result<Vec<_>>>()?;
+    let time = median(pairs.iter().map(|(rust, _)| *rust).collect());
+    let ratio = median(pairs.iter().map(|(rust, c)| rust / c).collect());
+    println!("{:<28}{time:.0} ns, {ratio:.2} x the C ABI", "blocking ping-pong");
+    print!("{}", job(&ours, "others")?);
+    Ok(())
+}
