@@ -260,7 +260,8 @@ pub struct CriticalSection {
 /// weft.endpoint().register(1, |_: weft::Message| println!("all is set up by now"))?;
 /// // Set up what the handler needs.
 /// drop(section);
-/// # weft.finish()
+/// weft.finish()?;
+/// # Ok::<(), weft::Error>(())
 /// ```
 pub fn critical_section() -> CriticalSection {
     CriticalSection { _held: Critical::enter() }
