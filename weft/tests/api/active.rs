@@ -21,7 +21,7 @@ fn counting(
     counter
 }
 
-fn every_length_is_handed_over_whole(weft: &Weft) -> Outcome {
+pub fn every_length_is_handed_over_whole(weft: &Weft) -> Outcome {
     let endpoint = weft.endpoint();
     let handled = counting(endpoint, 5, |message, _| {
         let [len, source] = weft::from_bytes::<[usize; 8]>(message.header).unwrap()[..2] else {
@@ -72,27 +72,29 @@ impl Handler for Sorter {
     }
 }
 
+pub fn long_messages_are_sorted(weft: &Weft) -> Outcome {
+    let (world, endpoint, (log, logged)) = (weft.world(), weft.endpoint(), mpsc::channel());
+    endpoint.register(3, Sorter(endpoint.region(700_003)?, log))?;
+    let cases = [
+        ("buffer", 4096, "arrived 4096"),
+        ("buffer", 4097, "announced 4097, landed true"),
+        ("region", 700_000, "announced 700000, landed true"),
+        ("nowhere", 150_000, "announced 150000, landed false"),
+    ];
+    for (header, len, calls) in cases {
+        if world.rank() == 0 {
+            endpoint.send_confirmed(1, 3, header.as_bytes(), &pattern(len, 0))?;
+        }
+        world.barrier()?;
+        assert!(world.rank() == 0 || logged.try_iter().collect::<Vec<_>>().join(", ") == calls);
+        world.barrier()?;
+    }
+    Ok(())
+}
+
 #[test]
 fn a_long_message_goes_where_its_handler_says_before_it_is_confirmed() {
-    in_both_modes(2, |weft| {
-        let (world, endpoint, (log, logged)) = (weft.world(), weft.endpoint(), mpsc::channel());
-        endpoint.register(1, Sorter(endpoint.region(700_003)?, log))?;
-        let cases = [
-            ("buffer", 4096, "arrived 4096"),
-            ("buffer", 4097, "announced 4097, landed true"),
-            ("region", 700_000, "announced 700000, landed true"),
-            ("nowhere", 150_000, "announced 150000, landed false"),
-        ];
-        for (header, len, calls) in cases {
-            if world.rank() == 0 {
-                endpoint.send_confirmed(1, 1, header.as_bytes(), &pattern(len, 0))?;
-            }
-            world.barrier()?;
-            assert!(world.rank() == 0 || logged.try_iter().collect::<Vec<_>>().join(", ") == calls);
-            world.barrier()?;
-        }
-        Ok(())
-    });
+    in_both_modes(2, long_messages_are_sorted);
 }
 
 #[test]

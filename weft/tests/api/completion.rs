@@ -2,35 +2,35 @@ use crate::one_sided::regions;
 use crate::*;
 use weft::{Error, Message, Operation};
 
+pub fn every_operation_is_queued(weft: &Weft) -> Outcome {
+    let (endpoint, (_region, key)) = (weft.endpoint(), regions(weft, 20_016)?);
+    endpoint.register(1, |_: Message| {})?;
+    let (queue, data) = (endpoint.queue(), pattern(20_000, 0));
+    let word = |value: u64| value.to_ne_bytes().to_vec();
+    let cases = [
+        (Operation::put_signal(&key, 16, data.clone(), 0, 5).confirmed(), data.clone()),
+        (Operation::send(key.rank(), 1, b"long", data.clone()), data.clone()),
+        (Operation::send(key.rank(), 1, b"short", vec![1]).confirmed(), vec![1]),
+        (Operation::flush(key.rank()), vec![]),
+        (Operation::get(&key, 16, vec![0; 20_000]), data.clone()),
+        (Operation::fetch_add(&key, 0, 2), word(5)),
+        (Operation::compare_and_swap(&key, 0, 7, 0), word(7)),
+    ];
+    for batch in cases.chunks(4) {
+        (0..).zip(batch).for_each(|(token, (operation, _))| queue.start(operation.clone(), token));
+        let mut completions = queue.wait(batch.len(), None)?;
+        completions.sort_by_key(|completion| completion.token);
+        for (completion, (_, expected)) in completions.into_iter().zip(batch) {
+            assert!(completion.result.is_ok() && completion.data == *expected);
+        }
+    }
+    assert!(queue.poll().is_none() && matches!(queue.wait(1, PAUSE), Err(Error::TimedOut)));
+    Ok(weft.world().barrier()?)
+}
+
 #[test]
 fn a_queue_gives_each_operation_one_completion_with_its_buffer() {
-    in_both_modes(2, |weft| {
-        let (endpoint, (_region, key)) = (weft.endpoint(), regions(weft, 20_016)?);
-        endpoint.register(1, |_: Message| {})?;
-        let (queue, data) = (endpoint.queue(), pattern(20_000, 0));
-        let word = |value: u64| value.to_ne_bytes().to_vec();
-        let cases = [
-            (Operation::put_signal(&key, 16, data.clone(), 0, 5).confirmed(), data.clone()),
-            (Operation::send(key.rank(), 1, b"long", data.clone()), data.clone()),
-            (Operation::send(key.rank(), 1, b"short", vec![1]).confirmed(), vec![1]),
-            (Operation::flush(key.rank()), vec![]),
-            (Operation::get(&key, 16, vec![0; 20_000]), data.clone()),
-            (Operation::fetch_add(&key, 0, 2), word(5)),
-            (Operation::compare_and_swap(&key, 0, 7, 0), word(7)),
-        ];
-        for batch in cases.chunks(4) {
-            (0..)
-                .zip(batch)
-                .for_each(|(token, (operation, _))| queue.start(operation.clone(), token));
-            let mut completions = queue.wait(batch.len(), None)?;
-            completions.sort_by_key(|completion| completion.token);
-            for (completion, (_, expected)) in completions.into_iter().zip(batch) {
-                assert!(completion.result.is_ok() && completion.data == *expected);
-            }
-        }
-        assert!(queue.poll().is_none() && matches!(queue.wait(1, PAUSE), Err(Error::TimedOut)));
-        Ok(weft.world().barrier()?)
-    });
+    in_both_modes(2, every_operation_is_queued);
 }
 
 #[test]
@@ -84,25 +84,26 @@ fn several_waiters_on_one_counter_miss_no_wake_up() {
     });
 }
 
+pub fn waiters_meet_an_error(weft: &Weft) -> Outcome {
+    let (endpoint, (_, stale)) = (weft.endpoint(), regions(weft, 8)?);
+    let (counter, queue) = (endpoint.counter(), endpoint.queue());
+    let refused = Error::BadKey { rank: stale.rank() };
+    weft.world().barrier()?;
+    std::thread::scope(|threads| {
+        threads.spawn(|| assert_eq!(counter.wait(9, None).unwrap_err(), refused));
+        threads.spawn(|| assert_eq!(counter.wait(9, LONG).unwrap_err(), refused));
+        threads.spawn(|| assert_eq!(queue.wait(9, None).unwrap()[0].result, Err(refused.clone())));
+        std::thread::sleep(PAUSE);
+        counter.start(Operation::fetch_add(&stale, 0, 1));
+        queue.start(Operation::fetch_add(&stale, 0, 1), 0);
+    });
+    assert_eq!(counter.read(), Err(refused));
+    Ok(())
+}
+
 #[test]
 fn an_error_wakes_every_waiter() {
-    in_both_modes(2, |weft| {
-        let (endpoint, (_, stale)) = (weft.endpoint(), regions(weft, 8)?);
-        let (counter, queue) = (endpoint.counter(), endpoint.queue());
-        let refused = Error::BadKey { rank: stale.rank() };
-        weft.world().barrier()?;
-        std::thread::scope(|threads| {
-            threads.spawn(|| assert_eq!(counter.wait(9, None).unwrap_err(), refused));
-            threads.spawn(|| assert_eq!(counter.wait(9, LONG).unwrap_err(), refused));
-            threads
-                .spawn(|| assert_eq!(queue.wait(9, None).unwrap()[0].result, Err(refused.clone())));
-            std::thread::sleep(PAUSE);
-            counter.start(Operation::fetch_add(&stale, 0, 1));
-            queue.start(Operation::fetch_add(&stale, 0, 1), 0);
-        });
-        assert_eq!(counter.read(), Err(refused));
-        Ok(())
-    });
+    in_both_modes(2, waiters_meet_an_error);
 }
 
 #[test]

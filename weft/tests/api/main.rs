@@ -9,6 +9,7 @@ mod endings;
 mod messages;
 mod one_sided;
 mod tasks;
+mod tour;
 
 use rustix::process::{Signal, getpid, kill_process};
 use std::time::{Duration, Instant};

@@ -36,21 +36,23 @@ fn every_length_arrives_in_a_slice_and_in_a_vec() {
     });
 }
 
+pub fn structs_and_values(weft: &Weft) -> Outcome {
+    let world = weft.world();
+    let other = 1 - world.rank();
+    let cell = |id| Cell { position: [1.0, 2.0, 3.0], id: id as u32 };
+    let mut heard = [cell(9)];
+    world.send_receive(other, other, 0, &[cell(world.rank())], &mut heard)?;
+    assert_eq!(heard, [cell(other)]);
+    for order in [Order::Draw { name: "é".into(), points: vec![(-1, 0.5); 9] }, Order::Stop] {
+        world.send_value(other, 0, &order)?;
+        assert_eq!(world.receive_value::<Order>(other, 0)?.0, order);
+    }
+    Ok(())
+}
+
 #[test]
 fn structs_and_serde_values_arrive() {
-    on_each_transport(2, |weft| {
-        let world = weft.world();
-        let other = 1 - world.rank();
-        let cell = |id| Cell { position: [1.0, 2.0, 3.0], id: id as u32 };
-        let mut heard = [cell(9)];
-        world.send_receive(other, other, 0, &[cell(world.rank())], &mut heard)?;
-        assert_eq!(heard, [cell(other)]);
-        for order in [Order::Draw { name: "é".into(), points: vec![(-1, 0.5); 9] }, Order::Stop] {
-            world.send_value(other, 0, &order)?;
-            assert_eq!(world.receive_value::<Order>(other, 0)?.0, order);
-        }
-        Ok(())
-    });
+    on_each_transport(2, structs_and_values);
 }
 
 #[test]
@@ -90,28 +92,30 @@ fn threads_share_a_communicator() {
     });
 }
 
+pub fn a_scope_with_loose_handles(weft: &Weft) -> Outcome {
+    let world = weft.world();
+    let (other, data) = (1 - world.rank(), pattern(700_000, 0));
+    let mut rooms = [(); 3].map(|()| vec![0u8; data.len() + 1]);
+    let [waited, dropped, forgotten] = &mut rooms;
+    world.scope(|scope| {
+        let mut sends = Vec::new();
+        for tag in 0..3 {
+            sends.push(scope.send(other, tag, &data)?);
+        }
+        std::mem::forget((sends.pop(), scope.receive(other, 2, forgotten)?));
+        scope.receive(other, 1, dropped)?;
+        let mut receives = vec![scope.receive(other, 0, waited)?];
+        let first = Receiving::first_of(&mut receives).unwrap();
+        assert!(first.is_done() && first.wait()?.0 == data);
+        sends.remove(0).wait()
+    })?;
+    assert!(rooms.iter().all(|room| room[..data.len()] == data));
+    Ok(())
+}
+
 #[test]
 fn a_scope_ends_transfers_whose_handles_are_dropped_or_forgotten() {
-    on_each_transport(2, |weft| {
-        let world = weft.world();
-        let (other, data) = (1 - world.rank(), pattern(700_000, 0));
-        let mut rooms = [(); 3].map(|()| vec![0u8; data.len() + 1]);
-        let [waited, dropped, forgotten] = &mut rooms;
-        world.scope(|scope| {
-            let mut sends = Vec::new();
-            for tag in 0..3 {
-                sends.push(scope.send(other, tag, &data)?);
-            }
-            std::mem::forget((sends.pop(), scope.receive(other, 2, forgotten)?));
-            scope.receive(other, 1, dropped)?;
-            let mut receives = vec![scope.receive(other, 0, waited)?];
-            let first = Receiving::first_of(&mut receives).unwrap();
-            assert!(first.is_done() && first.wait()?.0 == data);
-            sends.remove(0).wait()
-        })?;
-        assert!(rooms.iter().all(|room| room[..data.len()] == data));
-        Ok(())
-    });
+    on_each_transport(2, a_scope_with_loose_handles);
 }
 
 #[test]

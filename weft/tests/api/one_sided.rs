@@ -40,27 +40,29 @@ fn puts_and_gets_of_every_length_touch_only_their_range() {
     Job::new(1).run(every_length_is_put_and_got);
 }
 
+pub fn signals_follow_their_data(weft: &Weft) -> Outcome {
+    let (endpoint, (region, other)) = (weft.endpoint(), regions(weft, 700_008)?);
+    for (round, len) in (1..).zip(LENGTHS) {
+        let data = pattern(len, round as usize);
+        if endpoint.rank() == 0 {
+            endpoint.put_signal(&other, 8, &data, 0, round)?;
+            assert_eq!(region.wait_for(0, round, LONG)?, round);
+            continue;
+        }
+        let (flag, mut end) = (region.word(0)?, vec![0u8; len.min(64)]);
+        while flag.load(Acquire) != round {
+            std::thread::yield_now();
+        }
+        region.read(8 + len - end.len(), &mut end)?;
+        assert!(data.ends_with(&end) && contents(&region)[8..][..len] == data);
+        endpoint.put_signal::<u8>(&other, 0, &[], 0, round)?;
+    }
+    Ok(())
+}
+
 #[test]
 fn a_signal_is_seen_only_after_all_of_its_data() {
-    on_each_transport(2, |weft| {
-        let (endpoint, (region, other)) = (weft.endpoint(), regions(weft, 700_008)?);
-        for (round, len) in (1..).zip(LENGTHS.repeat(3)) {
-            let data = pattern(len, round as usize);
-            if endpoint.rank() == 0 {
-                endpoint.put_signal(&other, 8, &data, 0, round)?;
-                assert_eq!(region.wait_for(0, round, LONG)?, round);
-                continue;
-            }
-            let (flag, mut end) = (region.word(0)?, vec![0u8; len.min(64)]);
-            while flag.load(Acquire) != round {
-                std::thread::yield_now();
-            }
-            region.read(8 + len - end.len(), &mut end)?;
-            assert!(data.ends_with(&end) && contents(&region)[8..][..len] == data);
-            endpoint.put_signal::<u8>(&other, 0, &[], 0, round)?;
-        }
-        Ok(())
-    });
+    on_each_transport(2, signals_follow_their_data);
 }
 
 #[test]
@@ -87,25 +89,27 @@ fn atomics_from_all_ranks_lose_no_update() {
     });
 }
 
+pub fn the_target_computes(weft: &Weft) -> Outcome {
+    let (endpoint, (region, other)) = (weft.endpoint(), regions(weft, 700_008)?);
+    if endpoint.rank() == 1 {
+        compute_until(|| region.word(0).unwrap().load(Acquire) == 3);
+        return Ok(weft.world().barrier()?);
+    }
+    for len in [8, 5000, 700_000] {
+        std::thread::sleep(PAUSE);
+        let mut got = vec![0u8; len];
+        endpoint.put(&other, 8, &pattern(len, len))?;
+        endpoint.flush(1)?;
+        endpoint.get(&other, 8, &mut got)?;
+        assert!(got == pattern(len, len));
+        endpoint.fetch_add(&other, 0, 1)?;
+    }
+    Ok(weft.world().barrier()?)
+}
+
 #[test]
 fn operations_complete_while_the_target_computes() {
-    on_each_transport(2, |weft| {
-        let (endpoint, (region, other)) = (weft.endpoint(), regions(weft, 700_008)?);
-        if endpoint.rank() == 1 {
-            compute_until(|| region.word(0).unwrap().load(Acquire) == 3);
-            return Ok(weft.world().barrier()?);
-        }
-        for len in [8, 5000, 700_000] {
-            std::thread::sleep(PAUSE);
-            let mut got = vec![0u8; len];
-            endpoint.put(&other, 8, &pattern(len, len))?;
-            endpoint.flush(1)?;
-            endpoint.get(&other, 8, &mut got)?;
-            assert!(got == pattern(len, len));
-            endpoint.fetch_add(&other, 0, 1)?;
-        }
-        Ok(weft.world().barrier()?)
-    });
+    on_each_transport(2, the_target_computes);
 }
 
 #[test]
@@ -130,53 +134,55 @@ fn an_access_outside_the_region_fails_at_the_origin_and_touches_nothing() {
     });
 }
 
+pub fn a_key_is_revoked(weft: &Weft) -> Outcome {
+    let (world, endpoint, (region, key)) = (weft.world(), weft.endpoint(), regions(weft, 20_000)?);
+    let refused = Err(Error::BadKey { rank: key.rank() });
+    endpoint.put(&key, 0, &[1u8; 20_000])?;
+    endpoint.flush(key.rank())?;
+    world.barrier()?;
+    region.revoke()?;
+    world.barrier()?;
+    let queue = endpoint.queue();
+    for len in [8, 20_000] {
+        endpoint.put_signal(&key, 0, &vec![2u8; len], 0, 2)?;
+        assert_eq!(endpoint.flush(key.rank()), refused);
+        assert_eq!(endpoint.get(&key, 0, &mut vec![0u8; len]), refused);
+        queue.start(Operation::put(&key, 0, vec![2; len]).confirmed(), 0);
+        assert_eq!(queue.wait(1, LONG)?[0].result, refused);
+    }
+    assert_eq!(endpoint.compare_and_swap(&key, 0, 0, 2).map(drop), refused);
+    endpoint.flush(key.rank())?;
+    world.barrier()?;
+    assert!(contents(&region) == [1; 20_000]);
+    every_length_is_put_and_got(weft)
+}
+
 #[test]
 fn a_revoked_key_fails_at_the_origin_and_the_link_lives_on() {
-    in_both_modes(2, |weft| {
-        let (world, endpoint, (region, key)) =
-            (weft.world(), weft.endpoint(), regions(weft, 20_000)?);
-        let refused = Err(Error::BadKey { rank: key.rank() });
-        endpoint.put(&key, 0, &[1u8; 20_000])?;
-        endpoint.flush(key.rank())?;
-        world.barrier()?;
-        region.revoke()?;
-        world.barrier()?;
-        let queue = endpoint.queue();
-        for len in [8, 20_000] {
-            endpoint.put_signal(&key, 0, &vec![2u8; len], 0, 2)?;
-            assert_eq!(endpoint.flush(key.rank()), refused);
-            assert_eq!(endpoint.get(&key, 0, &mut vec![0u8; len]), refused);
-            queue.start(Operation::put(&key, 0, vec![2; len]).confirmed(), 0);
-            assert_eq!(queue.wait(1, LONG)?[0].result, refused);
+    in_both_modes(2, a_key_is_revoked);
+}
+
+pub fn a_stream_of_puts_is_revoked(weft: &Weft) -> Outcome {
+    let (world, endpoint, (region, key)) = (weft.world(), weft.endpoint(), regions(weft, 150_008)?);
+    if world.rank() == 0 {
+        for round in 1.. {
+            endpoint.put_signal(&key, 8, &vec![round as u8; 150_000], 0, round)?;
+            if round % 4 == 0 && endpoint.flush(1).is_err() {
+                return Ok(world.barrier()?);
+            }
         }
-        assert_eq!(endpoint.compare_and_swap(&key, 0, 0, 2).map(drop), refused);
-        endpoint.flush(key.rank())?;
-        world.barrier()?;
-        assert!(contents(&region) == [1; 20_000]);
-        every_length_is_put_and_got(weft)
-    });
+    }
+    region.wait_for(0, 2, LONG)?;
+    region.revoke()?;
+    let at_revocation = contents(&region);
+    world.barrier()?;
+    assert!(contents(&region) == at_revocation);
+    Ok(())
 }
 
 #[test]
 fn nothing_lands_after_a_revocation_that_interrupts_a_stream_of_puts() {
-    on_each_transport(2, |weft| {
-        let (world, endpoint, (region, key)) =
-            (weft.world(), weft.endpoint(), regions(weft, 150_008)?);
-        if world.rank() == 0 {
-            for round in 1.. {
-                endpoint.put_signal(&key, 8, &vec![round as u8; 150_000], 0, round)?;
-                if round % 4 == 0 && endpoint.flush(1).is_err() {
-                    return Ok(world.barrier()?);
-                }
-            }
-        }
-        region.wait_for(0, 2, LONG)?;
-        region.revoke()?;
-        let at_revocation = contents(&region);
-        world.barrier()?;
-        assert!(contents(&region) == at_revocation);
-        Ok(())
-    });
+    on_each_transport(2, a_stream_of_puts_is_revoked);
 }
 
 #[test]

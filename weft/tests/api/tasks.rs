@@ -8,7 +8,7 @@ use tokio::time::{sleep, timeout};
 use weft::operators::{Fold, Sum};
 use weft::{Any, AsyncCommunicator, Error};
 
-fn one_thread() -> Runtime {
+pub fn one_thread() -> Runtime {
     Builder::new_current_thread().enable_all().build().unwrap()
 }
 
@@ -57,58 +57,60 @@ fn errors_hand_the_buffer_back() {
     });
 }
 
+pub async fn tasks_sleep(world: AsyncCommunicator) -> Outcome {
+    for sleeper in [0, 1, 0, 1] {
+        if world.rank() == sleeper {
+            let nudge = async {
+                sleep(PAUSE).await;
+                world.send_value(1 - sleeper, 1, "now").await
+            };
+            let ((answer, _), ()) = tokio::try_join!(world.receive_value::<u8>(Any, 2), nudge)?;
+            assert_eq!(answer, 42);
+        } else {
+            assert_eq!(world.probe(sleeper, Any).await?.tag, 1);
+            world.receive_value::<String>(sleeper, 1).await?;
+            world.send_value(sleeper, 2, &42u8).await?;
+        }
+    }
+    Ok(())
+}
+
 #[test]
 fn a_sleeping_task_is_woken_while_other_tasks_run() {
-    in_tokio(async |world| {
-        for sleeper in [0, 1, 0, 1] {
-            if world.rank() == sleeper {
-                let nudge = async {
-                    sleep(PAUSE).await;
-                    world.send_value(1 - sleeper, 1, "now").await
-                };
-                let ((answer, _), ()) = tokio::try_join!(world.receive_value::<u8>(Any, 2), nudge)?;
-                assert_eq!(answer, 42);
-            } else {
-                assert_eq!(world.probe(sleeper, Any).await?.tag, 1);
-                world.receive_value::<String>(sleeper, 1).await?;
-                world.send_value(sleeper, 2, &42u8).await?;
+    in_tokio(tasks_sleep);
+}
+
+pub async fn receives_are_dropped(world: AsyncCommunicator) -> Outcome {
+    for len in LENGTHS {
+        if world.rank() == 1 {
+            world.blocking().barrier()?;
+            tokio::try_join!(world.send(0, 1, pattern(len, 1)), world.send(0, 2, vec![2u8]))?;
+            continue;
+        }
+        // The first is offered the message while it waits, and is never polled again.
+        let mut offered = Box::pin(tokio::task::unconstrained(world.receive::<u8>(1, Any)));
+        assert!(poll_once(offered.as_mut()).await.is_pending());
+        world.blocking().barrier()?;
+        world.probe(1, 2).await?;
+        drop(offered);
+        // These begin to fetch a long one, or to wait for what an earlier one is fetching.
+        let mut first = None;
+        for _ in 0..3 {
+            if let Poll::Ready(received) = poll_once(pin!(world.receive::<u8>(Any, Any))).await {
+                first = Some(received?);
+                break;
             }
         }
-        Ok(())
-    });
+        let (data, status) = first.map_or_else(|| world.blocking().receive_vec(Any, Any), Ok)?;
+        assert!(status.tag == 1 && data == pattern(len, 1), "{len}");
+        assert_eq!(world.receive::<u8>(Any, Any).await?.0, [2]);
+    }
+    Ok(())
 }
 
 #[test]
 fn a_receive_dropped_at_any_stage_gives_its_message_back_in_order() {
-    in_tokio(async |world| {
-        for len in LENGTHS {
-            if world.rank() == 1 {
-                world.blocking().barrier()?;
-                tokio::try_join!(world.send(0, 1, pattern(len, 1)), world.send(0, 2, vec![2u8]))?;
-                continue;
-            }
-            // The first is offered the message while it waits, and is never polled again.
-            let mut offered = Box::pin(tokio::task::unconstrained(world.receive::<u8>(1, Any)));
-            assert!(poll_once(offered.as_mut()).await.is_pending());
-            world.blocking().barrier()?;
-            world.probe(1, 2).await?;
-            drop(offered);
-            // These begin to fetch a long one, or to wait for what an earlier one is fetching.
-            let mut first = None;
-            for _ in 0..3 {
-                if let Poll::Ready(received) = poll_once(pin!(world.receive::<u8>(Any, Any))).await
-                {
-                    first = Some(received?);
-                    break;
-                }
-            }
-            let (data, status) =
-                first.map_or_else(|| world.blocking().receive_vec(Any, Any), Ok)?;
-            assert!(status.tag == 1 && data == pattern(len, 1), "{len}");
-            assert_eq!(world.receive::<u8>(Any, Any).await?.0, [2]);
-        }
-        Ok(())
-    });
+    in_tokio(receives_are_dropped);
 }
 
 #[test]
@@ -194,20 +196,22 @@ fn a_stream_survives_time_outs_and_wrong_types() {
     });
 }
 
+pub async fn collectives(world: AsyncCommunicator) -> Outcome {
+    let rank = world.rank();
+    let mut dropped = Box::pin(world.all_reduce(vec![1u64; 50_000], Sum));
+    if poll_once(dropped.as_mut()).await.is_pending() && rank == 0 {
+        assert!(dropped.as_mut().await? == [2; 50_000]);
+    }
+    drop(dropped);
+    assert!(world.broadcast(1, pattern(150_000, rank)).await? == pattern(150_000, 1));
+    assert_eq!(world.all_gather(&[rank, 7]).await?, [0, 7, 1, 7]);
+    assert_eq!(world.all_reduce(vec![rank + 1], Fold(|left, _| left)).await?, [1]);
+    Ok(())
+}
+
 #[test]
 fn collectives_are_awaited_and_go_on_when_dropped() {
-    in_tokio(async |world| {
-        let rank = world.rank();
-        let mut dropped = Box::pin(world.all_reduce(vec![1u64; 50_000], Sum));
-        if poll_once(dropped.as_mut()).await.is_pending() && rank == 0 {
-            assert!(dropped.as_mut().await? == [2; 50_000]);
-        }
-        drop(dropped);
-        assert!(world.broadcast(1, pattern(150_000, rank)).await? == pattern(150_000, 1));
-        assert_eq!(world.all_gather(&[rank, 7]).await?, [0, 7, 1, 7]);
-        assert_eq!(world.all_reduce(vec![rank + 1], Fold(|left, _| left)).await?, [1]);
-        Ok(())
-    });
+    in_tokio(collectives);
 }
 
 #[test]
