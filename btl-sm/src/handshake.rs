@@ -143,9 +143,8 @@ impl Greeting {
             Ok(files) if proved => Heard::Greeting(greeting, files),
             // The kernel drops the descriptors for which we have no room.
             Err(_) if proved => Heard::Failure(Errno::MFILE.into()),
-            _ => {
-                Heard::Failure(io::Error::other("it closed the connection, or is not of this job"))
-            }
+            _ if len == 0 => Heard::Failure(Errno::CONNRESET.into()),
+            _ => Heard::Failure(io::Error::other("it is not of this job")),
         }
     }
 }
@@ -154,7 +153,7 @@ impl Greeting {
 pub fn explain(error: &io::Error) -> String {
     match Errno::from_io_error(error) {
         Some(Errno::MFILE | Errno::TOOMANYREFS) => format!("{error}; raise `ulimit -n`"),
-        Some(Errno::CONNREFUSED | Errno::CONNRESET) => {
+        Some(Errno::CONNREFUSED | Errno::CONNRESET | Errno::PIPE) => {
             "it has ended, or has run out of descriptors and needs a higher `ulimit -n`".into()
         }
         _ => error.to_string(),
