@@ -30,8 +30,8 @@ pub use progress::{
 pub use protocol::{Claimant, Tentative};
 pub use region::Memory;
 pub use remote::{
-    Atomic, Fault, HOLD_LIMIT, Handler, LONGEST_HEADER, LONGEST_SHORT, Landing, Place, Remote,
-    Signal, region_name,
+    Atomic, Fault, HOLD_LIMIT, Handler, LONGEST_HEADER, LONGEST_SHORT, Landing, PAYLOADS, Place,
+    Remote, Signal, region_name,
 };
 pub use request::{Message, Request, Stale};
 pub use weft_btl::{Rank, Span, Sweep};

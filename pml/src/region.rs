@@ -41,7 +41,7 @@ impl Memory {
     }
 
     /// Copies `bytes` in, if they fit.
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, offset: usize, bytes: &[u8]) -> Option<()> {
         self.range(offset, bytes.len())?;
         let (head, rest) = bytes.split_at(head_len(offset, bytes.len()));

@@ -11,6 +11,8 @@ pub const LONGEST_HEADER: usize = 64;
 pub const LONGEST_SHORT: usize = 4096;
 /// The most that a rank holds, in bytes, for handlers that are not registered yet.
 pub const HOLD_LIMIT: usize = 4 << 20;
+/// The context of the tagged messages that carry long active messages' data.
+pub const PAYLOADS: u64 = u64::MAX;
 
 /// A byte in an exposed region.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

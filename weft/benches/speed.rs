@@ -2,8 +2,9 @@
 //!
 //!     make stage && cargo bench -p weft
 //!
-//! The cores of a virtual machine may move apart at any time, so each figure is taken in rounds
-//! that alternate with those of the blocking ping-pong, and the median ratio is reported.
+//! Handlers and regions slow a rank's tagged receives a little, so each ping-pong has a job to itself.
+//! The cores of a virtual machine may move apart at any time, so those jobs alternate with their
+//! baseline's, and the median ratio is reported.
 
 use rustix::time::{ClockId, clock_gettime};
 use std::path::{Path, PathBuf};
@@ -25,12 +26,18 @@ fn median(mut figures: Vec<f64>) -> f64 {
     figures[figures.len() / 2]
 }
 
-/// Nanoseconds one way, of a `round` that makes `TRIPS` round trips.
-fn time(world: &Communicator, round: impl FnOnce() -> Result) -> Result<f64> {
-    world.barrier()?;
-    let start = Instant::now();
-    round()?;
-    Ok(start.elapsed().as_nanos() as f64 / (2 * TRIPS) as f64)
+/// Prints the nanoseconds one way in the best `round`, which is told how many trips came before it
+/// and makes `TRIPS` more.
+fn time(world: &Communicator, mut round: impl FnMut(u64) -> Result) -> Result {
+    let mut best = Duration::MAX;
+    for done in 0..ROUNDS as u64 {
+        world.barrier()?;
+        let start = Instant::now();
+        round(done * TRIPS)?;
+        best = best.min(start.elapsed());
+    }
+    report(world, "", (best.as_nanos() as f64 / (2 * TRIPS) as f64).to_string());
+    Ok(())
 }
 
 fn blocking(world: &Communicator) -> Result {
@@ -47,18 +54,6 @@ fn blocking(world: &Communicator) -> Result {
     Ok(())
 }
 
-fn compare(world: &Communicator, name: &str, mut round: impl FnMut(u64) -> Result) -> Result {
-    let (mut ours, mut ratios) = (Vec::new(), Vec::new());
-    for done in 0..ROUNDS as u64 {
-        let tagged = time(world, || blocking(world))?;
-        let time = time(world, || round(done * TRIPS))?;
-        ours.push(time);
-        ratios.push(time / tagged);
-    }
-    report(world, name, format!("{:.0} ns, {:.2} x blocking", median(ours), median(ratios)));
-    Ok(())
-}
-
 fn report(world: &Communicator, name: &str, figure: String) {
     if world.rank() == 0 {
         println!("{name:<28}{figure}");
@@ -67,7 +62,7 @@ fn report(world: &Communicator, name: &str, figure: String) {
 
 fn awaited(world: &Communicator, tokio: &Runtime) -> Result {
     let (rank, tasks) = (world.rank(), world.to_async());
-    compare(world, "awaited ping-pong", |_| {
+    time(world, |_| {
         tokio.block_on(async {
             let mut word = vec![0u64];
             for _ in 0..TRIPS {
@@ -114,7 +109,7 @@ fn signals(weft: &Weft) -> Result {
     let (world, endpoint) = (weft.world(), weft.endpoint());
     let (rank, region) = (world.rank(), endpoint.region(16)?);
     let other = world.all_gather(&[region.key()])?[1 - rank];
-    compare(&world, "put_signal ping-pong", |done| {
+    time(&world, |done| {
         for trip in done + 1..=done + TRIPS {
             if rank == 0 {
                 endpoint.put_signal(&other, 8, &[trip], 0, trip)?;
@@ -141,7 +136,7 @@ fn active_messages(weft: &Weft) -> Result {
             ended.add(1);
         }
     })?;
-    compare(&world, "active message ping-pong", |done| {
+    time(&world, |done| {
         if world.rank() == 0 {
             endpoint.send(1, 1, &[], weft::as_bytes(&[2 * TRIPS - 1]))?;
         }
@@ -174,19 +169,14 @@ fn wake_ups(weft: &Weft) -> Result {
 }
 
 fn rank(weft: &Weft, part: &str) -> Result {
-    let world = weft.world();
-    if part == "blocking" {
-        let times = (0..ROUNDS).map(|_| time(&world, || blocking(&world)));
-        let best = times.collect::<Result<Vec<_>>>()?.into_iter().fold(f64::MAX, f64::min);
-        report(&world, "", best.to_string());
-        return Ok(());
+    let (world, tokio) = (weft.world(), Builder::new_current_thread().enable_all().build()?);
+    match part {
+        "blocking" => time(&world, |_| blocking(&world)),
+        "awaited" => awaited(&world, &tokio),
+        "active message" => active_messages(weft),
+        "put_signal" => signals(weft),
+        _ => idle_tasks(&world, &tokio).and_then(|()| wake_ups(weft)),
     }
-    let tokio = Builder::new_current_thread().enable_all().build()?;
-    awaited(&world, &tokio)?;
-    idle_tasks(&world, &tokio)?;
-    signals(weft)?;
-    active_messages(weft)?;
-    wake_ups(weft)
 }
 
 fn output(command: &mut Command) -> Result<String> {
@@ -217,11 +207,16 @@ fn main() -> Result {
         (concat!(env!("CARGO_MANIFEST_DIR"), "/benches/ping_pong.c"), scratch.join("ping_pong"));
     output(Command::new(prefix.join("bin/mpicc")).args(["-O2", source, "-o"]).arg(&twin))?;
 
-    let best = |program| -> Result<f64> { Ok(job(program, "blocking")?.trim().parse()?) };
-    let pairs = (0..JOBS).map(|_| Ok((best(&ours)?, best(&twin)?))).collect::<Result<Vec<_>>>()?;
-    let time = median(pairs.iter().map(|(rust, _)| *rust).collect());
-    let ratio = median(pairs.iter().map(|(rust, c)| rust / c).collect());
-    println!("{:<28}{time:.0} ns, {ratio:.2} x the C ABI", "blocking ping-pong");
-    print!("{}", job(&ours, "others")?);
+    let best = |program, part| -> Result<f64> { Ok(job(program, part)?.trim().parse()?) };
+    for part in ["blocking", "awaited", "active message", "put_signal"] {
+        let (base, name) =
+            if part == "blocking" { (&twin, "the C ABI") } else { (&ours, "blocking") };
+        let pair = |_| Ok((best(&ours, part)?, best(base, "blocking")?));
+        let pairs = (0..JOBS).map(pair).collect::<Result<Vec<_>>>()?;
+        let time = median(pairs.iter().map(|(time, _)| *time).collect());
+        let ratio = median(pairs.iter().map(|(time, base)| time / base).collect());
+        println!("{:<28}{time:.0} ns, {ratio:.2} x {name}", format!("{part} ping-pong"));
+    }
+    print!("{}", job(&ours, "waiting")?);
     Ok(())
 }

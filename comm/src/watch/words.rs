@@ -70,6 +70,9 @@ fn purpose(Pending { kind, peer, envelope, len }: Pending, names: &Names) -> Str
 }
 
 fn address(Envelope { context, tag, .. }: Envelope, names: &Names) -> String {
+    if context == weft_pml::PAYLOADS {
+        return "in an active message".into();
+    }
     let (context, lane) = Context::split(context);
     let communicator = match (names.get(&context.to_bits()), context) {
         // Quoting also keeps a name from passing for more lines, or for a terminal's commands.

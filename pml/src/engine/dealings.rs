@@ -4,10 +4,10 @@ use super::Engine;
 use super::pump::outlet;
 use super::rdma::register;
 use super::transmit::Stalled;
-use crate::protocol::{OperationKind, PAYLOADS, Queued, Registration, Reply, window_cost};
+use crate::protocol::{OperationKind, Queued, Registration, Reply, window_cost};
 use crate::slots::Id;
 use crate::wire::{Extension, Note};
-use crate::{Envelope, LONGEST_SHORT, Place, Remote, SendMode, Signal};
+use crate::{Envelope, LONGEST_SHORT, PAYLOADS, Place, Remote, SendMode, Signal};
 use weft_btl::{Access, Key, Rank};
 use weft_datatype::Bytes;
 

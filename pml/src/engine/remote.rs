@@ -10,6 +10,16 @@ use crate::{
 use std::sync::Arc;
 use weft_btl::{Descriptor, Priority, Rank, Sent};
 
+/// A payload up to this length is put together before the transport gets it. Written piece by piece
+/// into a line that the receiver polls, it would have to fetch that line more than once.
+const LONGEST_JOINED: usize = 64;
+
+#[inline(always)]
+fn join(room: &mut [u8], front: &[u8], data: &[u8]) {
+    room[..front.len()].copy_from_slice(front);
+    room[front.len()..][..data.len()].copy_from_slice(data);
+}
+
 impl Engine {
     /// Starts an operation on the rank `peer` of the job. Unless it `is_confirmed`, a put or an
     /// active message ends when its data may be reused.
@@ -82,10 +92,13 @@ impl Engine {
         let btl = &mut self.transports[usize::from(peer.express_module)].btl;
         let sent = if front.is_empty() || data.is_empty() {
             btl.send_inline(&mut descriptor, &header, if data.is_empty() { front } else { data })
+        } else if len <= LONGEST_JOINED {
+            let mut joined = [0; LONGEST_JOINED];
+            join(&mut joined, front, data);
+            btl.send_inline(&mut descriptor, &header, &joined[..len])
         } else {
             let Ok(room) = btl.alloc(&descriptor, len) else { return false };
-            room[..front.len()].copy_from_slice(front);
-            room[front.len()..][..data.len()].copy_from_slice(data);
+            join(room, front, data);
             btl.send(&mut descriptor, &header)
         };
         let Ok(sent) = sent else { return false };

@@ -15,14 +15,14 @@ const SPINS: u32 = 256;
 impl Pml {
     /// Like [`wait_until`](Self::wait_until), but it drives progress before it first asks, and
     /// gives up after `limit`.
-    #[inline]
+    #[inline(always)]
     pub fn wait_within<T>(
         &self,
         limit: Option<Duration>,
         mut ready: impl FnMut(&mut Engine) -> Option<T>,
     ) -> Option<T> {
-        let mut clock = Clock { limit, start: None, turns: 0, events: None };
-        let mut patience = Patience::default();
+        let mut clock = Clock { limit, start: None, turns: 0 };
+        let (mut patience, mut seen) = (Patience::default(), None);
         let mut guard = self.lock();
         self.helper.note_call();
         guard.sweep(&mut Goal::Everything);
@@ -32,7 +32,15 @@ impl Pml {
                 guard.leave();
                 return Some(result);
             }
-            guard = self.take_timed_turn(guard, &mut patience, &mut clock)?;
+            let is_fresh = seen.replace(guard.events()) != Some(guard.events());
+            if is_fresh && self.hook.get().is_none() {
+                let is_idle = self.spin_holding(&mut guard);
+                if clock.has_run_out(is_idle) {
+                    return None;
+                }
+            } else {
+                guard = self.take_timed_turn(guard, &mut patience, &mut clock)?;
+            }
         }
     }
 
@@ -57,11 +65,6 @@ impl Pml {
             return Some(guard);
         }
         let hook = self.hook.get().filter(|_| guard.has_hook_users());
-        let is_fresh = clock.events.replace(guard.events()) != Some(guard.events());
-        if is_fresh && hook.is_none() {
-            let is_idle = self.spin_holding(&mut guard);
-            return (!clock.has_run_out(is_idle)).then_some(guard);
-        }
         guard.step_out();
         hook.inspect(|hook| hook(Caller::User));
         let yielded = patience.pause(&self.crowding);
@@ -80,11 +83,15 @@ impl Pml {
         self.wake_sleepers(&mut guard.held);
         self.helper.note_call();
         let events = guard.events();
-        (0..self.crowding.spins().clamp(1, SPINS)).all(|_| {
-            guard.sweep(&mut Goal::Request(Request::SENT));
-            let is_idle = guard.events() == events && !guard.held.is_contested();
-            is_idle.then(spin_loop).is_some()
-        })
+        for _ in 0..self.crowding.spins().clamp(1, SPINS) {
+            guard.poll(&mut Goal::Request(Request::SENT));
+            guard.settle();
+            if guard.events() != events || guard.held.is_contested() {
+                return false;
+            }
+            spin_loop();
+        }
+        true
     }
 }
 
@@ -93,8 +100,6 @@ struct Clock {
     limit: Option<Duration>,
     start: Option<Instant>,
     turns: u32,
-    /// The engine's count of events at the last turn.
-    events: Option<u32>,
 }
 
 impl Clock {
@@ -102,6 +107,7 @@ impl Clock {
         Some(self.limit?.saturating_sub(self.start.get_or_insert_with(Instant::now).elapsed()))
     }
 
+    #[inline(always)]
     fn has_run_out(&mut self, must_look: bool) -> bool {
         self.turns = self.turns.wrapping_add(1);
         let looks = must_look || self.turns.is_multiple_of(TURNS_PER_LOOK);

@@ -30,7 +30,7 @@ pub(crate) use inbound::Piece;
 pub(crate) use outbound::{Operation, OperationKind, Phase};
 pub(crate) use peer::{Peer, Rail, RailState};
 pub(crate) use receiving::Goal;
-pub(crate) use remote::{Desk, PAYLOADS, Queued, Reply, window_cost};
+pub(crate) use remote::{Desk, Queued, Reply, window_cost};
 #[cfg(all(test, feature = "loom"))]
 pub(crate) use sequence::FIRST as FIRST_SEQUENCE;
 pub(crate) use sequence::Incoming;

@@ -200,7 +200,7 @@ impl Endpoint {
     /// pongs.wait(1, None)?;
     /// # Ok(()) });
     /// ```
-    #[inline]
+    #[inline(always)]
     pub fn send(self, to: usize, id: u32, header: &[u8], data: &[u8]) -> Result<()> {
         let peer = self.addressee(to, header)?;
         if self.pml.try_activate(peer, id, header, data) {

@@ -78,7 +78,7 @@ impl Endpoint {
     /// assert_eq!(&region.read_one::<[u8; 8]>(8)?, b"payload!");
     /// # Ok(()) });
     /// ```
-    #[inline]
+    #[inline(always)]
     pub fn put_signal<T: Plain>(
         self,
         key: &RegionKey,
@@ -214,7 +214,7 @@ impl Endpoint {
     }
 
     /// Drives progress until `ready` answers, time runs out, or a loss dooms the job.
-    #[inline]
+    #[inline(always)]
     fn wait<T>(
         self,
         limit: Option<Duration>,

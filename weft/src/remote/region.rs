@@ -167,7 +167,7 @@ impl Region {
 
     /// Waits until a signal or a remote atomic has raised the word at `offset` to `threshold` or
     /// more, and answers it. After `limit`, if there is one, it fails with [`Error::TimedOut`].
-    #[inline]
+    #[inline(always)]
     pub fn wait_for(
         &self,
         offset: usize,

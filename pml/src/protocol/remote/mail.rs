@@ -4,15 +4,12 @@ use super::WINDOW;
 use crate::protocol::{Chore, Protocol};
 use crate::slots::Id;
 use crate::wire::{Note, Violation};
-use crate::{Fault, HOLD_LIMIT, Handler, Landing, Pattern};
+use crate::{Fault, HOLD_LIMIT, Handler, Landing, PAYLOADS, Pattern};
 use rustc_hash::FxHashMap;
 use std::any::Any;
 use std::mem;
 use weft_btl::Rank;
 use weft_datatype::Buffer;
-
-/// The context of the tagged messages that carry long active messages' data.
-pub(crate) const PAYLOADS: u64 = u64::MAX;
 
 /// What a message with `len` bytes in its packet takes of a window, or of the hold.
 #[inline]

@@ -19,7 +19,7 @@ mod mail;
 mod origin;
 mod target;
 
-pub(crate) use mail::{Desk, PAYLOADS, window_cost};
+pub(crate) use mail::{Desk, window_cost};
 pub(crate) use origin::Queued;
 pub(crate) use target::Reply;
 
