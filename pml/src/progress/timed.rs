@@ -3,7 +3,7 @@
 use super::patience::Patience;
 use super::{Bed, Caller, Guard, Pml};
 use crate::protocol::Goal;
-use crate::{Engine, Request};
+use crate::{Engine, ProgressMode, Request};
 use std::time::{Duration, Instant};
 use weft_btl::sync::spin_loop;
 
@@ -25,6 +25,10 @@ impl Pml {
         let (mut patience, mut seen) = (Patience::default(), None);
         let mut guard = self.lock();
         self.helper.note_call();
+        // A loop of waits that all end at once must still notice a new peer.
+        if guard.held.mode == ProgressMode::Polling && self.alarms.is_due() {
+            self.attend_if_alone(&mut guard);
+        }
         guard.sweep(&mut Goal::Everything);
         loop {
             guard = self.tend(guard, Caller::User);

@@ -225,11 +225,8 @@ impl Endpoint {
     /// ```
     pub fn send_confirmed(self, to: usize, id: u32, header: &[u8], data: &[u8]) -> Result<()> {
         // SAFETY: the operation only reads, and ends within this borrow.
-        let message = Remote::Active {
-            handler: id,
-            header: header.to_vec(),
-            data: unsafe { lend_bytes(data) },
-        };
+        let data = unsafe { lend_bytes(data) };
+        let message = Remote::Active { handler: id, header: header.to_vec(), data };
         self.complete(self.addressee(to, header)?, message, true)
     }
 

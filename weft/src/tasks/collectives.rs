@@ -33,14 +33,13 @@ impl AsyncCommunicator {
         root: usize,
         mut data: Vec<T>,
     ) -> Result<Vec<T>, Failed<T>> {
-        let request = match self.0.root(root) {
-            // SAFETY: `finish` keeps `data` untouched until the collective has ended.
-            Ok(root) => self.0.inner.start(Broadcast {
-                root,
-                data: unsafe { lend(ptr::from_mut(data.as_mut_slice())) },
-            }),
+        let root = match self.0.root(root) {
+            Ok(root) => root,
             Err(error) => return Err(Failed { error, buffer: data }),
         };
+        // SAFETY: `finish` keeps `data` untouched until the collective has ended.
+        let lent = unsafe { lend(ptr::from_mut(data.as_mut_slice())) };
+        let request = self.0.inner.start(Broadcast { root, data: lent });
         self.hand_back(request, data).await
     }
 

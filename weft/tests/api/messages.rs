@@ -102,7 +102,8 @@ pub fn a_scope_with_loose_handles(weft: &Weft) -> Outcome {
         for tag in 0..3 {
             sends.push(scope.send(other, tag, &data)?);
         }
-        std::mem::forget((sends.pop(), scope.receive(other, 2, forgotten)?));
+        let _never_dropped =
+            std::mem::ManuallyDrop::new((sends.pop(), scope.receive(other, 2, forgotten)?));
         scope.receive(other, 1, dropped)?;
         let mut receives = vec![scope.receive(other, 0, waited)?];
         let first = Receiving::first_of(&mut receives).unwrap();
