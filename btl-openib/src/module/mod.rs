@@ -42,6 +42,8 @@ pub struct Module {
     unreported: usize,
     /// A shared queue has buffers to post again.
     owes_refill: bool,
+    /// How many more quick polls may dwell on the completion queue, since a reply is likely.
+    expectant_polls: u32,
     /// The lane and the length of the room that `alloc` last lent.
     lent: (usize, usize),
     /// The peers whose rings are polled.
@@ -177,6 +179,7 @@ impl Btl for Module {
 
     #[inline]
     fn send(&mut self, descriptor: &mut Descriptor, header: &Header) -> Result<Sent, Refusal> {
+        self.expectant_polls = progress::EXPECTANT_POLLS;
         let link = self.links.usable(descriptor.peer);
         let sent =
             link.and_then(|link| link.commit(&mut self.outbox, self.lent, descriptor, header));

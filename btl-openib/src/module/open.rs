@@ -70,6 +70,7 @@ impl Module {
             batch: Box::default(),
             unreported: 0,
             owes_refill: false,
+            expectant_polls: 0,
             lent: (0, 0),
             rings: Vec::new(),
             alarm,

@@ -8,6 +8,11 @@ use crate::wire::{Head, Kind};
 use std::time::Duration;
 use weft_btl::{Flow, Header, Rank, Refusal, Sink, Sweep};
 
+/// The quick polls after a send that look more than once, and how often each does. A look costs far
+/// less than a turn of the caller's wait, and these are too few to hold up another transport.
+pub(super) const EXPECTANT_POLLS: u32 = 16;
+const LOOKS: u32 = 32;
+
 impl Module {
     #[inline]
     pub(super) fn progress(&mut self, sweep: Sweep, sink: &mut dyn Sink) -> bool {
@@ -27,7 +32,19 @@ impl Module {
         if self.owes_refill && !busy {
             self.refill();
         }
-        busy
+        busy || (self.expectant_polls > 0 && sweep == Sweep::Quick && self.await_reply(sink))
+    }
+
+    #[inline]
+    fn await_reply(&mut self, sink: &mut dyn Sink) -> bool {
+        self.expectant_polls -= 1;
+        let arrived = self.rings.is_empty() && (0..LOOKS).any(|_| self.reap(Sweep::Quick, sink));
+        // What that leaves owing cannot wait, since the caller may have all that it wants.
+        if arrived && !(self.outbox.backlog.is_empty() && self.outbox.failed.is_empty()) {
+            self.push_backlog();
+            self.report_failures(sink);
+        }
+        arrived
     }
 
     /// True if anything was posted.
