@@ -274,6 +274,7 @@ impl Module {
             let event = if link.phase == Phase::Up { "has lost" } else { "cannot connect to" };
             let reason = format!("{port} ({ours}) {event} rank {peer}{theirs}: {why}");
             self.close(peer);
+            tracing::info!("{reason}");
             sink.lost(peer, &reason);
         }
     }

@@ -1,6 +1,6 @@
 //! Two hosts joined by two rails: rank 0 has rxe0 and rxe2, and rank 1 has rxe1 and rxe3.
 
-use weft_tests::{Outcome, shell};
+use weft_tests::{Job, Outcome};
 
 use crate::{job, quietly, traffic};
 
@@ -19,19 +19,18 @@ fn bytes_sent(interface: &str) -> u64 {
     std::fs::read_to_string(counter).unwrap().trim().parse().unwrap()
 }
 
-/// Runs a stream in the middle of which `fault` happens, and then mends the rails.
-fn stream_with(devices: &str, fault: &str) -> Outcome {
-    let outcome = run(devices, &["stream", fault]);
-    // The kernel's connection manager stays deaf on an rxe device whose link has been down.
-    let mend = r#"for n in 0 1 2 3; do
-            ip link set rdma$n up
-            tc qdisc del dev rdma$n root 2>/dev/null || true
-        done
-        until [ "$(ip route show table all | grep -c 'table 1[0-3]')" = 4 ]; do sleep 0.1; done
-        for n in 0 1 2 3; do rdma link delete rxe$n; rdma link add rxe$n type rxe netdev rdma$n; done
-        ip neighbour flush all"#;
-    shell(mend).succeeds();
+/// Runs a stream in the middle of which `interface` starts to drop all that it should send.
+fn stream_with_loss(devices: &str, interface: &str) -> Outcome {
+    let outcome =
+        run(devices, &["stream", &format!("tc qdisc add dev {interface} root netem loss 100%")]);
+    Job::new("tc").args(["qdisc", "del", "dev", interface, "root"]).succeeds();
     outcome
+}
+
+#[track_caller]
+fn survived_with_one_warning(outcome: Outcome) {
+    let outcome = outcome.with_status(0).saying("warning");
+    assert_eq!(outcome.stderr.lines().count(), 1, "{outcome}");
 }
 
 #[test]
@@ -45,16 +44,19 @@ fn a_long_message_is_striped_over_both_rails() {
 }
 
 #[test]
-fn a_stream_survives_the_loss_of_one_rail_with_one_warning() {
-    for fault in ["ip link set rdma1 down", "tc qdisc add dev rdma2 root netem loss 100%"] {
-        let outcome = stream_with(BOTH, fault).with_status(0).saying("warning");
-        assert_eq!(outcome.stderr.lines().count(), 1, "{outcome}");
-    }
+fn a_stream_survives_a_rail_that_drops_packets() {
+    survived_with_one_warning(stream_with_loss(BOTH, "rdma2"));
+}
+
+/// This has a guest to itself: rdma_cm is deaf on an rxe device whose link has once been down.
+#[test]
+fn a_stream_survives_a_link_that_goes_down() {
+    survived_with_one_warning(run(BOTH, &["stream", "ip link set rdma1 down"]));
 }
 
 #[test]
 fn the_loss_of_the_only_rail_names_the_peer_the_device_and_the_status() {
-    let outcome = stream_with(FIRST, "tc qdisc add dev rdma0 root netem loss 100%");
+    let outcome = stream_with_loss(FIRST, "rdma0");
     assert_ne!(outcome.status, 0, "{outcome}");
     outcome.saying("has lost rank ").saying(":1 (GID ::ffff:192.168.100.").saying("(status 12");
 }
