@@ -11,6 +11,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 const RESOLVING: Duration = Duration::from_secs(10);
+/// The kernel can miss a prompt ARP reply, and then looks again only when its time is up. So it is
+/// given little at first, and twice as much each time.
+const FIRST_LOOK: Duration = Duration::from_millis(50);
 const BACKLOG: u32 = 1024;
 
 struct Call {
@@ -24,7 +27,7 @@ struct Call {
 
 #[derive(PartialEq)]
 enum Stage {
-    Resolving(Greeting),
+    Resolving { greeting: Greeting, ends: (SocketAddr, SocketAddr), limit: Duration },
     Ringing,
     Connected,
 }
@@ -90,9 +93,18 @@ impl Call {
         ours: &Reliability,
     ) -> Result<Option<Greeting>, Ending> {
         const MUTE: &str = "whoever answered is not a rank of this job";
-        match (event, &self.stage) {
+        match (event, &mut self.stage) {
+            (CmEventKind::AddressUnknown, Stage::Resolving { ends, limit, .. })
+                if *limit < RESOLVING / 2 =>
+            {
+                *limit *= 2;
+                self.id.resolve_address(ends.0, ends.1, *limit)?;
+            }
+            (CmEventKind::AddressUnknown, _) => {
+                return Err("nothing answers for its address".into());
+            }
             (CmEventKind::AddressResolved, _) => self.id.resolve_route(RESOLVING)?,
-            (CmEventKind::RouteResolved, Stage::Resolving(greeting)) => {
+            (CmEventKind::RouteResolved, Stage::Resolving { greeting, .. }) => {
                 self.id.connect(&self.ours, ours, bytes_of(greeting))?;
                 self.stage = Stage::Ringing;
             }
@@ -139,8 +151,9 @@ impl Manager for Rdmacm {
         greeting: Greeting,
     ) -> verbs::Result<()> {
         let id = CmId::new(&self.channel)?;
-        id.resolve_address(self.source, to.socket_address(), RESOLVING)?;
-        self.add(line, id, ours, Stage::Resolving(greeting));
+        let ends = (self.source, to.socket_address());
+        id.resolve_address(ends.0, ends.1, FIRST_LOOK)?;
+        self.add(line, id, ours, Stage::Resolving { greeting, ends, limit: FIRST_LOOK });
         Ok(())
     }
 

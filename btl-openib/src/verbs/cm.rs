@@ -25,6 +25,8 @@ pub struct CmEvent {
 
 pub enum CmEventKind {
     AddressResolved,
+    /// The time given has passed, and the peer's hardware address is still unknown.
+    AddressUnknown,
     RouteResolved,
     /// Someone calls a listener. The new identifier stands for the call.
     Request(CmId),
@@ -66,6 +68,9 @@ impl CmChannel {
     fn read(self: &Arc<Self>, event: &rdma_cm_event) -> CmEvent {
         let kind = match event.event {
             raw::RDMA_CM_EVENT_ADDR_RESOLVED => CmEventKind::AddressResolved,
+            raw::RDMA_CM_EVENT_ADDR_ERROR if event.status == -libc::ETIMEDOUT => {
+                CmEventKind::AddressUnknown
+            }
             raw::RDMA_CM_EVENT_ROUTE_RESOLVED => CmEventKind::RouteResolved,
             raw::RDMA_CM_EVENT_CONNECT_REQUEST => {
                 CmEventKind::Request(CmId { handle: Handle(event.id), _channel: self.clone() })

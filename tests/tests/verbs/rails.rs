@@ -37,7 +37,9 @@ fn survived_with_one_warning(outcome: Outcome) {
 fn a_long_message_is_striped_over_both_rails() {
     const BYTES: u64 = 8 << 20;
     let before = ["rdma0", "rdma2"].map(bytes_sent);
-    quietly(run(BOTH, &["exchange", "8", &BYTES.to_string()]));
+    // Traffic starts as soon as one rail is up, so only the later messages are sure of both.
+    let length = BYTES.to_string();
+    quietly(run(BOTH, &["exchange", &length, &length, &length]));
     for (after, before) in ["rdma0", "rdma2"].map(bytes_sent).into_iter().zip(before) {
         assert!(after - before > BYTES / 4, "a rail carried {} bytes", after - before);
     }
