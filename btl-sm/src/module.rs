@@ -32,6 +32,9 @@ pub struct Module {
     has_side_work: bool,
     attributes: Attributes,
     heavy: Option<Heavy>,
+    /// Where a payload is packed, and how much of it `alloc` has lent.
+    staging: Vec<u8>,
+    staged: usize,
     regions: Regions,
     /// The latest registration, until a wait has begun after it.
     unoffered: Option<Key>,
@@ -52,6 +55,8 @@ impl Module {
             has_side_work: false,
             attributes,
             heavy,
+            staging: Vec::new(),
+            staged: 0,
             regions: Regions::default(),
             unoffered: None,
             finished_puts: Vec::new(),
@@ -307,15 +312,16 @@ impl Btl for Module {
         if link.outgoing.lend(len).is_none() {
             return Err(link.refuse());
         }
-        link.outgoing.lend(len).ok_or(Refusal::Busy)
+        // Small stores straight into the ring would each have to fetch the line from the consumer.
+        if self.staging.len() < len {
+            self.staging.resize(len, 0);
+        }
+        self.staged = len;
+        Ok(&mut self.staging[..len])
     }
 
     fn send(&mut self, descriptor: &mut Descriptor, header: &Header) -> Result<Sent, Refusal> {
-        descriptor.take_only_queue()?;
-        let link = link(&mut self.links, descriptor.peer)?;
-        link.outgoing.publish(header, false);
-        link.announce();
-        Ok(Sent::Gone)
+        link(&mut self.links, descriptor.peer)?.push(descriptor, header, &self.staging[..self.staged])
     }
 
     unsafe fn register(&mut self, memory: Span, access: Access) -> Result<Key, Refusal> {
