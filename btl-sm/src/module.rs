@@ -321,7 +321,11 @@ impl Btl for Module {
     }
 
     fn send(&mut self, descriptor: &mut Descriptor, header: &Header) -> Result<Sent, Refusal> {
-        link(&mut self.links, descriptor.peer)?.push(descriptor, header, &self.staging[..self.staged])
+        link(&mut self.links, descriptor.peer)?.push(
+            descriptor,
+            header,
+            &self.staging[..self.staged],
+        )
     }
 
     unsafe fn register(&mut self, memory: Span, access: Access) -> Result<Key, Refusal> {

@@ -4,7 +4,6 @@ use super::{CLASSES, Filter, SHORT_QUEUE};
 use crate::slots::{Id, Slots};
 use crate::{Envelope, out_of_line};
 use rustc_hash::FxHashMap;
-use std::collections::hash_map::Entry;
 
 const END: u32 = u32::MAX;
 /// The link that chains all messages in order of arrival. The others chain each class's lines.
@@ -102,11 +101,20 @@ impl<T> Unexpected<T> {
 
     #[inline]
     pub fn push(&mut self, envelope: Envelope, message: T) -> Id {
-        let links = [Link { before: END, after: END }; CLASSES + 1];
-        let id =
-            self.nodes.insert(Node { envelope, arrival: self.arrived, links, linked: 0, message });
+        self.push_with(envelope, || message)
+    }
+
+    /// Queues a message that is made in its place.
+    #[inline(always)]
+    pub fn push_with(&mut self, envelope: Envelope, make: impl FnOnce() -> T) -> Id {
+        let (arrival, before) = (self.arrived, self.arrivals.last);
+        let id = self.nodes.insert_with(|| {
+            let links = [Link { before, after: END }; CLASSES + 1];
+            Node { envelope, arrival, links, linked: 1 << ARRIVALS, message: make() }
+        });
         self.arrived += 1;
-        self.arrivals.insert(&mut self.nodes, ARRIVALS, self.arrivals.last, id.index());
+        *self.arrivals.after(&mut self.nodes, ARRIVALS, before) = id.index();
+        self.arrivals.last = id.index();
         id
     }
 
@@ -209,27 +217,30 @@ impl<T> Unexpected<T> {
     }
 
     /// Hides a message from searches, but keeps it.
-    #[inline]
+    #[inline(always)]
     pub fn set_aside(&mut self, id: Id) {
         let node = &mut self.nodes[id];
-        let (envelope, links, linked) =
-            (node.envelope, node.links, std::mem::take(&mut node.linked));
-        if linked == 0 {
-            return;
+        let (place, linked) = (node.links[ARRIVALS], std::mem::take(&mut node.linked));
+        if linked != 0 {
+            self.arrivals.unlink(&mut self.nodes, ARRIVALS, place);
         }
-        self.arrivals.unlink(&mut self.nodes, ARRIVALS, links[ARRIVALS]);
-        for class in (0..CLASSES).filter(|class| linked & 1 << class != 0) {
-            let index = &mut self.indices[class];
-            if index.latest == id.index() {
-                index.latest = links[ARRIVALS].before;
-            }
-            if let Entry::Occupied(mut line) = index.lines.entry(Filter::accepting(envelope, class))
-            {
-                line.get_mut().unlink(&mut self.nodes, class, links[class]);
-                if line.get().first == END {
-                    line.remove();
-                }
-            }
+        let mut classes = linked & !(1 << ARRIVALS);
+        while classes != 0 {
+            self.unindex(id, classes.trailing_zeros() as usize);
+            classes &= classes - 1;
+        }
+    }
+
+    fn unindex(&mut self, id: Id, class: usize) {
+        let (node, index) = (&self.nodes[id], &mut self.indices[class]);
+        let (filter, place) = (Filter::accepting(node.envelope, class), node.links[class]);
+        if index.latest == id.index() {
+            index.latest = node.links[ARRIVALS].before;
+        }
+        if (place.before, place.after) == (END, END) {
+            index.lines.remove(&filter);
+        } else if let Some(line) = index.lines.get_mut(&filter) {
+            line.unlink(&mut self.nodes, class, place);
         }
     }
 

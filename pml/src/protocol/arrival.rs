@@ -49,16 +49,22 @@ pub(crate) enum Body {
 const _: () = assert!(Unexpected::<Arrival>::FOOTPRINT + size_of::<Id>() <= 128);
 
 impl Body {
-    #[inline]
-    pub fn copy_of(payload: &[u8], spares: &mut Spares) -> Self {
-        if payload.len() <= TINY {
-            let mut bytes = [0; TINY];
-            bytes[..payload.len()].copy_from_slice(payload);
-            return Self::Tiny { len: payload.len() as u8, bytes };
+    /// Room for a whole message, to be filled once it is in its place.
+    #[inline(always)]
+    pub fn room_for(len: usize, spares: &mut Spares) -> Self {
+        match len {
+            ..=TINY => Self::Tiny { len: len as u8, bytes: [0; TINY] },
+            _ => Self::Whole(spares.take(len)),
         }
-        let mut bytes = spares.take(payload.len());
-        bytes.extend_from_slice(payload);
-        Self::Whole(bytes)
+    }
+
+    #[inline(always)]
+    pub fn fill(&mut self, payload: &[u8]) {
+        match self {
+            Self::Tiny { bytes, .. } => bytes[..payload.len()].copy_from_slice(payload),
+            Self::Whole(bytes) => bytes.extend_from_slice(payload),
+            _ => unreachable!("only room for a whole message is filled"),
+        }
     }
 
     /// The length of the message.

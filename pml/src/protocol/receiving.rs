@@ -172,8 +172,12 @@ impl Protocol {
 
     #[inline]
     fn keep_eager(&mut self, rank: Rank, envelope: Envelope, payload: &[u8]) {
-        let body = Body::copy_of(payload, &mut self.spares);
-        self.unexpected.push(envelope, Arrival { peer: rank, body });
+        let arrival =
+            || Arrival { peer: rank, body: Body::room_for(payload.len(), &mut self.spares) };
+        let message = self.unexpected.push_with(envelope, arrival);
+        if let Some((_, arrival)) = self.unexpected.get(message) {
+            arrival.body.fill(payload);
+        }
         self.hold_credit(rank, cost_of(payload.len()));
     }
 
