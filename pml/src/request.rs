@@ -97,9 +97,12 @@ impl Requests {
     }
 
     /// A request that is complete from the start.
-    #[inline]
+    #[inline(always)]
     pub fn completed(&mut self, status: Status) -> Request {
-        Request(self.records.insert(Record { state: State::Complete(status), fate: Fate::Kept }))
+        Request(
+            self.records
+                .insert_with(|| Record { state: State::Complete(status), fate: Fate::Kept }),
+        )
     }
 
     #[inline]

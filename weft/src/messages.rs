@@ -173,7 +173,7 @@ impl Communicator {
     /// ```
     pub fn try_probe(&self, from: impl Source, tag: impl TagFilter) -> Result<Option<Status>> {
         let pattern = self.pattern(from, tag)?;
-        self.pml.test(|engine| engine.probe(pattern)).map(probed).transpose()
+        self.pml.test(|engine| engine.glance(pattern)).map(probed).transpose()
     }
 }
 

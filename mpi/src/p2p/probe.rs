@@ -36,7 +36,7 @@ pub fn mpi_iprobe(
     let found = match comm.from(source, tag)? {
         Some(pattern) => comm.pml().test(
             #[inline(always)]
-            move |engine| engine.probe(pattern),
+            move |engine| engine.glance(pattern),
         ),
         None => Some(NO_PROCESS),
     };

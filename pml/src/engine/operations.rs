@@ -175,7 +175,13 @@ impl Engine {
     /// The message that a receive would match now. If none ever can, the outcome is `PeerLost`.
     #[inline(always)]
     pub fn probe(&mut self, pattern: Pattern) -> Option<Status> {
-        self.protocol.probe(pattern).map(|(_, status)| status).or_else(|| self.miss(pattern))
+        self.glance(pattern).or_else(|| self.miss(pattern))
+    }
+
+    /// A probe that nobody will wait on, and that a deadlock report thus need not know of.
+    #[inline(always)]
+    pub fn glance(&mut self, pattern: Pattern) -> Option<Status> {
+        self.protocol.probe(pattern).map(|(_, status)| status)
     }
 
     /// Probes, and sets the message aside for [`irecv_claimed`](Self::irecv_claimed).

@@ -231,6 +231,7 @@ impl<T> Unexpected<T> {
         }
     }
 
+    #[inline]
     fn unindex(&mut self, id: Id, class: usize) {
         let (node, index) = (&self.nodes[id], &mut self.indices[class]);
         let (filter, place) = (Filter::accepting(node.envelope, class), node.links[class]);
@@ -259,7 +260,7 @@ impl<T> Unexpected<T> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, id: Id) -> (Envelope, T) {
         self.set_aside(id);
         let node = self.nodes.remove(id).expect("it was just set aside");

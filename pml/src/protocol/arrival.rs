@@ -67,6 +67,16 @@ impl Body {
         }
     }
 
+    /// The payload, if it came in one packet.
+    #[inline(always)]
+    pub fn whole(&self) -> Option<&[u8]> {
+        match self {
+            Self::Tiny { len, bytes } => bytes.get(..usize::from(*len)),
+            Self::Whole(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+
     /// The length of the message.
     #[inline]
     pub fn len(&self) -> usize {

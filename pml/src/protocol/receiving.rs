@@ -101,33 +101,47 @@ impl Protocol {
 
     #[inline]
     pub(super) fn receive_arrived(&mut self, message: Id, buffer: Buffer) -> Request {
+        if let Some(status) = self.take_whole(message, &buffer) {
+            return self.requests.completed(status);
+        }
         let request = self.requests.begin(State::Running);
         self.consume(message, request, buffer);
         request
     }
 
-    /// Gives an unexpected message to a receive.
-    #[inline]
-    fn consume(&mut self, message: Id, request: Request, buffer: Buffer) {
-        let (envelope, Arrival { peer: rank, body }) = self.unexpected.remove(message);
-        let paid = cost_of(body.len());
-        match body {
-            Body::Tiny { len, bytes } => {
-                self.requests.finish(request, deliver(envelope, &bytes[..len.into()], &buffer));
-            }
-            Body::Whole(bytes) => {
-                self.requests.finish(request, deliver(envelope, &bytes, &buffer));
-                self.spares.give(bytes);
-            }
-            Body::Arriving { transfer, .. } => self.redirect(transfer, request, buffer),
-            Body::Starved { len, send } => {
-                let offer = Offer { len, send, terms: Terms::Fragments };
-                return self.fetch(rank, envelope, offer, request, buffer);
-            }
-            Body::Returned { payload, .. } => return self.inherit(payload, request, buffer),
-            Body::Offered(offer) => return self.fetch(rank, envelope, *offer, request, buffer),
+    /// Delivers an unexpected message, if all of it came in one packet.
+    #[inline(always)]
+    fn take_whole(&mut self, message: Id, buffer: &Buffer) -> Option<Status> {
+        let (envelope, Arrival { peer, body }) = self.unexpected.get(message)?;
+        let (rank, payload) = (*peer, body.whole()?);
+        let (status, paid) = (deliver(envelope, payload, buffer), cost_of(payload.len()));
+        if let (_, Arrival { body: Body::Whole(bytes), .. }) = self.unexpected.remove(message) {
+            self.spares.give(bytes);
         }
         self.release_credit(rank, paid);
+        Some(status)
+    }
+
+    /// Gives an unexpected message to a receive.
+    #[inline(never)]
+    fn consume(&mut self, message: Id, request: Request, buffer: Buffer) {
+        if let Some(status) = self.take_whole(message, &buffer) {
+            return self.requests.finish(request, status);
+        }
+        let (envelope, Arrival { peer: rank, body }) = self.unexpected.remove(message);
+        match body {
+            Body::Tiny { .. } | Body::Whole(_) => unreachable!("it would have been taken whole"),
+            Body::Arriving { len, transfer, .. } => {
+                self.redirect(transfer, request, buffer);
+                self.release_credit(rank, cost_of(len));
+            }
+            Body::Starved { len, send } => {
+                let offer = Offer { len, send, terms: Terms::Fragments };
+                self.fetch(rank, envelope, offer, request, buffer);
+            }
+            Body::Returned { payload, .. } => self.inherit(payload, request, buffer),
+            Body::Offered(offer) => self.fetch(rank, envelope, *offer, request, buffer),
+        }
     }
 
     /// Whether a blocking receive can begin by waiting as a [`Direct`] one.
