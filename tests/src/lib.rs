@@ -11,7 +11,9 @@
 
 mod files;
 mod job;
+mod snapshot;
 pub mod suites;
 
 pub use files::{bin, cached, compile, compile_with, prefix, program_source, scratch, workspace};
 pub use job::{Job, Outcome, Running, mpirun, shell};
+pub use snapshot::snapshot;

@@ -71,18 +71,10 @@ fn the_archive_works_anywhere_with_the_checkout_gone() {
 
 #[test]
 fn cargo_installs_a_working_command_from_a_repository() {
-    // The same files make the same commit in the same place, so cargo can reuse its work.
-    let script = r#"
-        export GIT_{AUTHOR,COMMITTER}_{NAME=weft,EMAIL=weft@localhost,DATE=2000-01-01T00:00Z}
-        export GIT_CONFIG_GLOBAL=/dev/null
-        repository=$2/repository
-        rm -rf "$repository" && git init -q --bare -b main "$repository"
-        git --git-dir="$repository" --work-tree=. add --all
-        git --git-dir="$repository" --work-tree=. commit -qm Snapshot
-        cargo install -q --git "file://$repository" weft-cli --locked --debug --root "$1" --target-dir "$2/..""#;
-    let root = scratch();
-    let job = shell(script).arg(root.path()).arg(env!("CARGO_TARGET_TMPDIR"));
-    job.in_directory(workspace()).limit(900).succeeds();
+    let (root, work) = (scratch(), std::path::Path::new(env!("CARGO_TARGET_TMPDIR")));
+    let repository = weft_tests::snapshot(&work.join("installed"));
+    let script = r#"cargo install -q --git "file://$1" weft-cli --locked --debug --root "$2" --target-dir "$3/..""#;
+    shell(script).args([&repository, root.path(), work]).limit(900).succeeds();
 
     let weft = |words: &str| {
         Job::new(root.path().join("bin/weft")).args(words.split(' ')).without_env("WEFT_PREFIX")

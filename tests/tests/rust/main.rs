@@ -40,31 +40,12 @@ fn the_hash_table_finds_what_every_rank_stored() {
     assert_eq!(outputs("hash_table", 3), ["found 600 of 610 keys; key 42 holds Some(336.0)\n"; 2]);
 }
 
-/// Commits the working tree to a repository of its own. With fixed dates, the same tree has the
-/// same commit, which cargo has then built before.
-fn snapshot(repository: &Path) {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
-    let _ = fs::remove_dir_all(repository);
-    Job::new("git").args(["init", "--quiet", "--bare"]).arg(repository).succeeds();
-    let git = || {
-        let mut git = Job::new("git").in_directory(root).env("GIT_DIR", repository);
-        for role in ["AUTHOR", "COMMITTER"] {
-            git = git.env(format!("GIT_{role}_NAME"), "Weft");
-            git = git.env(format!("GIT_{role}_EMAIL"), "weft@localhost");
-            git = git.env(format!("GIT_{role}_DATE"), "2000-01-01T00:00:00Z");
-        }
-        git.env("GIT_WORK_TREE", root)
-    };
-    git().args(["add", "--all"]).succeeds();
-    git().args(["commit", "--quiet", "--no-gpg-sign", "--no-verify", "-m", "Snapshot"]).succeeds();
-}
-
 /// Its ranks all wait under a time-out, which must not pass for a deadlock.
 #[test]
 fn a_crate_outside_the_checkout_builds_on_a_git_dependency_and_runs() {
     let package = scratch();
-    let repository = Path::new(env!("CARGO_TARGET_TMPDIR")).join("weft.git");
-    snapshot(&repository);
+    let repository =
+        weft_tests::snapshot(&Path::new(env!("CARGO_TARGET_TMPDIR")).join("depended-on"));
     let manifest = format!(
         r#"
         [package]
