@@ -11,6 +11,8 @@ mod remote;
 mod routes;
 mod transmit;
 
+pub(crate) use operations::LONGEST_GATHERED;
+
 use crate::protocol::{ModuleId, Protocol};
 use crate::{Envelope, Pattern, PmlParams};
 use followers::Followers;

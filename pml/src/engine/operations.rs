@@ -15,7 +15,7 @@ use weft_datatype::{Buffer, Bytes};
 const LONGEST_DIRECT: usize = 16 << 10;
 
 /// Scattered data up to this length is copied twice, which is quicker than making a request.
-const LONGEST_GATHERED: usize = 2048;
+pub(crate) const LONGEST_GATHERED: usize = 2048;
 
 impl Engine {
     /// Starts a send to the rank `peer` of the job.

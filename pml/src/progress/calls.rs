@@ -2,10 +2,12 @@
 
 use super::patience::Patience;
 use super::{Caller, Guard, Pml};
+use crate::engine::LONGEST_GATHERED;
 use crate::protocol::Goal;
 use crate::{
     Engine, Envelope, Outcome, Pattern, ProgressMode, Request, SendMode, Stale, Status, out_of_line,
 };
+use std::mem::MaybeUninit;
 use weft_btl::Rank;
 use weft_btl::sync::spin_loop;
 use weft_datatype::{Buffer, Bytes};
@@ -61,12 +63,27 @@ impl Pml {
 
     #[inline(always)]
     pub fn recv(&self, pattern: Pattern, buffer: Buffer) -> Status {
-        let room = match buffer.into_bytes() {
-            Ok(room) => room,
-            Err(buffer) => {
-                return out_of_line(move || self.recv_by_request(self.lock(), pattern, buffer));
-            }
-        };
+        match buffer.into_bytes() {
+            Ok(room) => self.recv_contiguous(pattern, room),
+            Err(buffer) => out_of_line(move || self.recv_scattered(pattern, buffer)),
+        }
+    }
+
+    fn recv_scattered(&self, pattern: Pattern, buffer: Buffer) -> Status {
+        if buffer.len() > LONGEST_GATHERED {
+            return self.recv_by_request(self.lock(), pattern, buffer);
+        }
+        let mut packed = [MaybeUninit::<u8>::uninit(); LONGEST_GATHERED];
+        // SAFETY: the array is at least that long, and nothing else uses it until the receive ends.
+        let room = unsafe { Bytes::new(packed.as_mut_ptr().cast(), buffer.len()) };
+        let status = self.recv_contiguous(pattern, room);
+        // SAFETY: a status's length is how many bytes the receive has written.
+        buffer.unpack(0, unsafe { packed[..status.len].assume_init_ref() });
+        status
+    }
+
+    #[inline(always)]
+    fn recv_contiguous(&self, pattern: Pattern, room: Bytes) -> Status {
         let (mut guard, mut goal) = (self.lock(), Goal::direct(pattern, room));
         if !guard.admits_direct(pattern, room) {
             goal.close();

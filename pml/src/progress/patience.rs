@@ -8,7 +8,9 @@ use weft_btl::sync::Instant;
 /// Idle turns before the first yield, when nothing else wants the core.
 const MOST_SPINS: u32 = 1024;
 /// What each yield that found the core free earns back.
-const SPINS_EARNED: u32 = 16;
+const SPINS_EARNED: u32 = 32;
+/// A scheduler often lets a yield return at once although others wait, so a few prove nothing.
+const QUICK_YIELDS_NEEDED: u32 = 8;
 /// A yield that takes longer than this has let another thread run.
 const UNCONTESTED_YIELD: Duration = Duration::from_nanos(1200);
 /// A waiter sleeps when nothing has happened for this long.
@@ -19,13 +21,20 @@ const WAKEFULNESS: Duration = Duration::from_millis(2);
 pub(super) struct Crowding {
     spins: AtomicU32,
     adapts: bool,
+    /// How many yields in a row have found the core free.
+    quick_yields: AtomicU32,
     idle_tests: AtomicU32,
 }
 
 impl Crowding {
     pub fn new(crowded: bool, always_yield: Option<bool>) -> Self {
         let spins = if always_yield.unwrap_or(crowded) { 0 } else { MOST_SPINS };
-        Self { spins: spins.into(), adapts: always_yield.is_none(), idle_tests: 0.into() }
+        Self {
+            spins: spins.into(),
+            adapts: always_yield.is_none(),
+            quick_yields: 0.into(),
+            idle_tests: 0.into(),
+        }
     }
 
     /// How many idle turns to spin before a yield.
@@ -55,12 +64,14 @@ impl Crowding {
         std::thread::yield_now();
         let end = Instant::now();
         if self.adapts {
-            let spins = self.spins.load(Relaxed);
-            let contested = end - start > UNCONTESTED_YIELD;
-            self.spins.store(
-                if contested { spins / 4 } else { MOST_SPINS.min(spins + SPINS_EARNED) },
-                Relaxed,
-            );
+            let (spins, quick) = (self.spins.load(Relaxed), self.quick_yields.load(Relaxed));
+            let (spins, quick) = match end - start > UNCONTESTED_YIELD {
+                true => (spins / 4, 0),
+                false if quick < QUICK_YIELDS_NEEDED => (spins, quick + 1),
+                false => (MOST_SPINS.min(spins + SPINS_EARNED), quick),
+            };
+            self.spins.store(spins, Relaxed);
+            self.quick_yields.store(quick, Relaxed);
         }
         end
     }
