@@ -79,5 +79,9 @@ fn around(values: &[f64]) -> Result<std::ops::Range<f64>, &'static str> {
 }
 
 fn size_label(bytes: usize) -> String {
-    weft_mca::Value::show(&weft_mca::ByteSize(bytes))
+    match bytes {
+        ..1024 => bytes.to_string(),
+        1024..1_048_576 => format!("{}K", bytes >> 10),
+        _ => format!("{}M", bytes >> 20),
+    }
 }
