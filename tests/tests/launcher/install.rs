@@ -71,10 +71,11 @@ fn the_archive_works_anywhere_with_the_checkout_gone() {
 
 #[test]
 fn cargo_installs_a_working_command_from_a_repository() {
-    let (root, work) = (scratch(), std::path::Path::new(env!("CARGO_TARGET_TMPDIR")));
-    let repository = weft_tests::snapshot(&work.join("installed"));
-    let script = r#"cargo install -q --git "file://$1" weft-cli --locked --debug --root "$2" --target-dir "$3/..""#;
-    shell(script).args([&repository, root.path(), work]).limit(900).succeeds();
+    // It builds in a directory of its own, since in a shared one it takes old crates for new.
+    let (root, work) = (scratch(), scratch());
+    let repository = weft_tests::snapshot(&work.path().join("repository"));
+    let script = r#"cargo install -q --git "file://$1" weft-cli --locked --debug --root "$2" --target-dir "$3/target""#;
+    shell(script).args([&repository, root.path(), work.path()]).limit(900).succeeds();
 
     let weft = |words: &str| {
         Job::new(root.path().join("bin/weft")).args(words.split(' ')).without_env("WEFT_PREFIX")
