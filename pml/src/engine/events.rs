@@ -18,6 +18,7 @@ impl Inlet<'_> {
     #[inline(never)]
     fn take_any(&mut self, rank: Rank, header: &Header, payload: &[u8]) -> bool {
         if self.protocol.on_plain_note(rank, header, payload) {
+            self.goal.close();
             return !matches!(self.goal, Goal::Everything);
         }
         self.protocol.on_packet(rank, Incoming { module: self.module, header, payload });

@@ -168,6 +168,14 @@ impl Engine {
         }
     }
 
+    /// Whether the hook is in use only for what peers may yet ask, and has nothing to do now.
+    #[inline(always)]
+    pub(super) fn only_stands_by(&self) -> bool {
+        self.hook_users == usize::from(self.followers.uses_hook)
+            && self.followers.sequels.is_empty()
+            && self.protocol.remote.is_idle()
+    }
+
     pub(super) fn enlist(&mut self) {
         if !std::mem::replace(&mut self.followers.uses_hook, true) {
             self.add_hook_user();

@@ -114,7 +114,9 @@ impl Engine {
     /// Whether a blocking receive is likely to be served as a direct one.
     #[inline(always)]
     pub(crate) fn admits_direct(&mut self, pattern: Pattern, room: Bytes) -> bool {
-        room.len() <= LONGEST_DIRECT && self.hook_users == 0 && self.protocol.admits_direct(pattern)
+        room.len() <= LONGEST_DIRECT
+            && (self.hook_users == 0 || self.only_stands_by())
+            && self.protocol.admits_direct(pattern)
     }
 
     /// Starts a receive.

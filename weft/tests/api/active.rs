@@ -118,6 +118,23 @@ fn floods_whose_handlers_answer_keep_their_order() {
 }
 
 #[test]
+fn handlers_run_during_a_blocking_receive() {
+    with_parameters(2, POLLING, |weft| {
+        let (world, endpoint) = (weft.world(), weft.endpoint());
+        endpoint.register(1, |_: Message| {})?;
+        for round in 0..20u64 {
+            if world.rank() == 0 {
+                endpoint.send_confirmed(1, 1, &[], &[])?;
+                world.send(1, 0, &[round])?;
+            } else {
+                assert_eq!(world.receive_one::<u64>(0, 0)?.0, round);
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn early_messages_are_held_within_a_bound_and_then_refused_by_id() {
     const HELD: u64 = (4 << 20) / (4096 + 64);
     on_each_transport(2, |weft| {

@@ -92,6 +92,11 @@ impl Mail {
         !self.places.is_empty()
     }
 
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.inbox.letters.is_empty() && self.landed.is_empty()
+    }
+
     /// Gives the handler back if its id is taken.
     pub fn register(&mut self, id: u32, handler: Box<dyn Handler>) -> Result<(), Box<dyn Handler>> {
         if self.places.contains_key(&id) {
@@ -112,7 +117,7 @@ impl Mail {
     /// The desk with all that waits, unless nothing does or another thread has it.
     #[inline(always)]
     pub fn take_desk(&mut self) -> Option<Box<Desk>> {
-        if self.inbox.letters.is_empty() && self.landed.is_empty() {
+        if self.is_empty() {
             return None;
         }
         let mut desk = self.desk.take()?;

@@ -65,6 +65,12 @@ impl Remotes {
             || self.calls_in_flight + self.leases.len() + self.revoked.len() + self.retired.len()
                 > 0
     }
+
+    /// Whether no handler is due to run, and no memory to be freed.
+    #[inline(always)]
+    pub fn is_idle(&self) -> bool {
+        self.mail.is_empty() && self.retired.is_empty()
+    }
 }
 
 /// The remote operations between this rank and one peer.
