@@ -5,6 +5,14 @@ use crate::{Error, Result};
 use weft_pml::Outcome;
 
 /// A number, up to `i32::MAX`, by which a receive picks among messages.
+///
+/// ```
+/// # weft::run(|weft| { let world = weft.world();
+/// const HALO: weft::Tag = 3;
+/// world.send(0, HALO, &[1.0])?;
+/// assert_eq!(world.probe(0, weft::Any)?.tag, HALO);
+/// # Ok(()) });
+/// ```
 pub type Tag = u32;
 
 /// Accepts every source, or every tag.
@@ -20,14 +28,45 @@ pub type Tag = u32;
 pub struct Any;
 
 /// A rank, or [`Any`].
+///
+/// ```
+/// # weft::run(|weft| { let world = weft.world();
+/// fn has_mail(world: &weft::Communicator, from: impl weft::Source) -> weft::Result<bool> {
+///     Ok(world.try_probe(from, weft::Any)?.is_some())
+/// }
+/// world.send(0, 0, &[1u8])?;
+/// assert!(has_mail(&world, 0)? && has_mail(&world, weft::Any)?);
+/// # Ok(()) });
+/// ```
 pub trait Source: Copy + Send {
     /// The rank, unless any will do.
+    ///
+    /// ```
+    /// use weft::Source;
+    /// assert_eq!([3.rank(), weft::Any.rank()], [Some(3), None]);
+    /// ```
     fn rank(self) -> Option<usize>;
 }
 
 /// A [`Tag`], or [`Any`].
+///
+/// ```
+/// # weft::run(|weft| { let world = weft.world();
+/// fn take(world: &weft::Communicator, tag: impl weft::TagFilter) -> weft::Result<u8> {
+///     Ok(world.receive_one(0, tag)?.0)
+/// }
+/// world.send(0, 1, &[10u8])?;
+/// world.send(0, 2, &[20u8])?;
+/// assert_eq!([take(&world, 2)?, take(&world, weft::Any)?], [20, 10]);
+/// # Ok(()) });
+/// ```
 pub trait TagFilter: Copy + Send {
     /// The tag, unless any will do.
+    ///
+    /// ```
+    /// use weft::TagFilter;
+    /// assert_eq!([7.tag(), weft::Any.tag()], [Some(7), None]);
+    /// ```
     fn tag(self) -> Option<Tag>;
 }
 
@@ -60,6 +99,14 @@ impl TagFilter for Any {
 }
 
 /// What a receive or a probe found.
+///
+/// ```
+/// # weft::run(|weft| { let world = weft.world();
+/// world.send(0, 5, &[1u32, 2])?;
+/// let status = world.receive(weft::Any, weft::Any, &mut [0u32; 8])?;
+/// assert_eq!((status.source, status.tag, status.len), (0, 5, 2));
+/// # Ok(()) });
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Status {

@@ -39,6 +39,14 @@ pub(crate) unsafe fn in_place<T: Plain>(values: *mut [T], operator: impl Operato
 /// Every rank passes the same root and the same length, unless a method says otherwise.
 impl Communicator {
     /// Returns when every rank has called it.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let world = weft.world();
+    /// // Each rank writes its part of a checkpoint.
+    /// world.barrier()?;
+    /// // Now every part is written.
+    /// # Ok(()) });
+    /// ```
     #[inline]
     pub fn barrier(&self) -> Result<()> {
         self.run(&Barrier)

@@ -33,12 +33,26 @@ impl Communicator {
     }
 
     /// This process's number, from 0.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let world = weft.world();
+    /// let is_root = world.rank() == 0;
+    /// assert_eq!(world.gather(0, &[1u8])?.is_some(), is_root);
+    /// # Ok(()) });
+    /// ```
     #[inline]
     pub fn rank(&self) -> usize {
         self.inner.rank()
     }
 
     /// How many ranks there are.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let world = weft.world();
+    /// let next = (world.rank() + 1) % world.size();
+    /// assert!(next < world.size());
+    /// # Ok(()) });
+    /// ```
     #[inline]
     pub fn size(&self) -> usize {
         self.inner.size()
@@ -71,11 +85,27 @@ impl Communicator {
     }
 
     /// The ranks on this host. Collective.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let world = weft.world();
+    /// let neighbours = world.split_by_host()?;
+    /// let mut hosts = [usize::from(neighbours.rank() == 0)];
+    /// world.all_reduce(&mut hosts, weft::operators::Sum)?;
+    /// assert_eq!(hosts, [1]);
+    /// # Ok(()) });
+    /// ```
     pub fn split_by_host(&self) -> Result<Self> {
         self.split(self.inner.host(), 0)
     }
 
     /// Sets the name under which a report on a stuck job shows it.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let world = weft.world();
+    /// let solver = world.duplicate()?;
+    /// solver.set_name("solver");
+    /// # Ok(()) });
+    /// ```
     pub fn set_name(&self, name: &str) {
         self.inner.set_name(name);
     }

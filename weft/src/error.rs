@@ -5,9 +5,29 @@ use weft_comm::Runtime;
 use weft_pml::{Engine, Fault, HOLD_LIMIT, LONGEST_HEADER, Rank};
 
 /// The result of a call into Weft.
+///
+/// ```
+/// # weft::run(|weft| { let world = weft.world();
+/// fn total(world: &weft::Communicator, own: u64) -> weft::Result<u64> {
+///     let mut sum = [own];
+///     world.all_reduce(&mut sum, weft::operators::Sum)?;
+///     Ok(sum[0])
+/// }
+/// assert_eq!(total(&world, 1)?, world.size() as u64);
+/// # Ok(()) });
+/// ```
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Any error at all: what the body of [`run`](crate::run) may return.
+///
+/// ```
+/// fn solve(weft: &weft::Weft) -> Result<u32, weft::AnyError> {
+///     let mut steps = ["100".parse()?];
+///     weft.world().broadcast(0, &mut steps)?;
+///     Ok(steps[0])
+/// }
+/// assert_eq!(weft::run(solve), 100);
+/// ```
 pub type AnyError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Why a call failed. `Debug` shows the message too, since that is what `main` and `unwrap` print.
@@ -167,6 +187,15 @@ impl Error {
 }
 
 /// An awaited call's error, with the buffer that the call had taken. `?` makes an [`Error`] of it.
+///
+/// ```
+/// # weft::run(|weft| tokio::runtime::Runtime::new()?.block_on(async {
+/// # let world = weft.world().to_async();
+/// let failed = world.send(0, u32::MAX, vec![1u8, 2]).await.unwrap_err();
+/// assert_eq!(failed.error, weft::Error::TagTooLarge(u32::MAX));
+/// assert_eq!(failed.buffer, [1, 2]);
+/// # Ok(()) }));
+/// ```
 #[non_exhaustive]
 pub struct Failed<T> {
     /// Why the call failed.

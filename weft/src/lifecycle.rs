@@ -32,11 +32,25 @@ pub struct Weft {
 
 impl Weft {
     /// Joins the job, or shares in it if this process has joined. The first start is collective.
+    ///
+    /// ```
+    /// let weft = weft::Weft::start()?;
+    /// weft.world().barrier()?;
+    /// weft.finish()?;
+    /// # Ok::<(), weft::Error>(())
+    /// ```
     pub fn start() -> Result<Self> {
         Self::start_asking(None)
     }
 
     /// Starts, and asks for a progress mode. The mode in force may be raised, but never lowered.
+    ///
+    /// ```
+    /// let weft = weft::Weft::start_in(weft::ProgressMode::Polling)?;
+    /// assert_eq!(weft.progress_mode(), weft::ProgressMode::Polling);
+    /// weft.finish()?;
+    /// # Ok::<(), weft::Error>(())
+    /// ```
     pub fn start_in(mode: ProgressMode) -> Result<Self> {
         Self::start_asking(Some(mode))
     }
@@ -46,11 +60,25 @@ impl Weft {
     }
 
     /// The progress mode in force.
+    ///
+    /// ```
+    /// # weft::run(|weft| {
+    /// let overlaps = weft.progress_mode() == weft::ProgressMode::Interrupt;
+    /// assert!(overlaps, "that is the default");
+    /// # Ok(()) });
+    /// ```
     pub fn progress_mode(&self) -> ProgressMode {
         self.runtime.progress_mode()
     }
 
     /// Every rank of the job. All users in a process get the same communicator.
+    ///
+    /// ```
+    /// # weft::run(|weft| {
+    /// weft.world().send(0, 0, &[1u8])?;
+    /// assert_eq!(weft.world().receive_one::<u8>(0, 0)?.0, 1);
+    /// # Ok(()) });
+    /// ```
     pub fn world(&self) -> Communicator {
         static WORLD: OnceLock<Communicator> = OnceLock::new();
         WORLD
@@ -59,6 +87,13 @@ impl Weft {
     }
 
     /// The way to active messages and one-sided operations.
+    ///
+    /// ```
+    /// # weft::run(|weft| {
+    /// let region = weft.endpoint().region(8)?;
+    /// assert_eq!(weft.endpoint().fetch_add(&region.key(), 0, 1)?, 0);
+    /// # Ok(()) });
+    /// ```
     pub fn endpoint(&self) -> Endpoint {
         Endpoint::new(self.runtime)
     }
@@ -67,6 +102,14 @@ impl Weft {
     /// after that calls fail, and Weft cannot start again.
     ///
     /// It first [flushes](Endpoint::flush_all), and fails at once if an operation was refused.
+    ///
+    /// ```
+    /// let weft = weft::Weft::start()?;
+    /// let world = weft.world();
+    /// weft.finish()?;
+    /// assert!(world.send(0, 0, &[1u8]).is_err());
+    /// # Ok::<(), weft::Error>(())
+    /// ```
     pub fn finish(self) -> Result<()> {
         let is_refusal = |error: &Error| !matches!(error, Error::PeerLost { .. });
         let flushes = self.endpoint().flush_each()?;
@@ -76,6 +119,15 @@ impl Weft {
     }
 
     /// Ends every rank of the job, with this exit status and message.
+    ///
+    /// ```
+    /// weft::testing::Job::new(2).fails_with("code 3: no mesh", |weft| {
+    ///     if weft.world().rank() == 1 {
+    ///         weft.abort(3, "no mesh");
+    ///     }
+    ///     Ok(weft.world().barrier()?)
+    /// });
+    /// ```
     pub fn abort(&self, status: i32, message: &str) -> ! {
         self.runtime.abort(status, message)
     }

@@ -62,6 +62,15 @@ impl Communicator {
     }
 
     /// Receives into the beginning of `room`. The status says how many elements came.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let world = weft.world();
+    /// world.send(0, 0, b"too long")?;
+    /// let mut room = [0u8; 3];
+    /// assert_eq!(world.receive(0, 0, &mut room), Err(weft::Error::Truncated { room: 3 }));
+    /// assert_eq!(&room, b"too");
+    /// # Ok(()) });
+    /// ```
     #[inline]
     pub fn receive<T: Plain>(
         &self,
@@ -121,6 +130,14 @@ impl Communicator {
     }
 
     /// Receives what [`send_value`](Self::send_value) sent. The status counts bytes.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let world = weft.world();
+    /// world.send_value(0, 0, &["north", "south"][..])?;
+    /// let (names, _): (Vec<String>, _) = world.receive_value(0, 0)?;
+    /// assert_eq!(names, ["north", "south"]);
+    /// # Ok(()) });
+    /// ```
     pub fn receive_value<V: DeserializeOwned>(
         &self,
         from: impl Source,
@@ -157,6 +174,16 @@ impl Communicator {
     }
 
     /// Waits for a message, and leaves it for a receive. The status counts bytes.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let world = weft.world();
+    /// world.send(0, 0, &[1u32, 2, 3])?;
+    /// let found = world.probe(weft::Any, 0)?;
+    /// let mut room = vec![0u32; found.len / size_of::<u32>()];
+    /// world.receive(found.source, found.tag, &mut room)?;
+    /// assert_eq!(room, [1, 2, 3]);
+    /// # Ok(()) });
+    /// ```
     pub fn probe(&self, from: impl Source, tag: impl TagFilter) -> Result<Status> {
         let pattern = self.pattern(from, tag)?;
         probed(self.pml.wait_until(|engine| engine.probe(pattern)))

@@ -13,6 +13,18 @@ use crate::lifecycle::or_end_job;
 use weft_datatype::{Builtin, Datatype, Op, Predefined, Reduction};
 
 /// Combines values of type `T`. All of its implementations are in this module.
+///
+/// ```
+/// # weft::run(|weft| { let world = weft.world();
+/// use weft::operators::{Max, Operator, Sum};
+///
+/// fn of_all(world: &weft::Communicator, own: f64, how: impl Operator<f64>) -> weft::Result<f64> {
+///     let mut value = [own];
+///     world.all_reduce(&mut value, how).map(|()| value[0])
+/// }
+/// assert!(of_all(&world, 0.5, Max)? <= of_all(&world, 0.5, Sum)?);
+/// # Ok(()) });
+/// ```
 pub trait Operator<T: Plain>: sealed::Bind<T> {}
 
 impl<T: Plain, O: sealed::Bind<T>> Operator<T> for O {}
@@ -25,8 +37,17 @@ mod sealed {
 }
 
 macro_rules! builtin {
-    ($($(#[$doc:meta])* $name:ident for $numbers:tt;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident for $numbers:tt, of 6 and 3 makes $result:tt;)*) => {$(
         $(#[$doc])*
+        ///
+        /// ```
+        /// weft::testing::Job::new(2).run(|weft| {
+        ///     let mut value = [if weft.world().rank() == 0 { 6 } else { 3 }];
+        #[doc = concat!("    weft.world().all_reduce(&mut value, weft::operators::", stringify!($name), ")?;")]
+        #[doc = concat!("    assert_eq!(value, [", $result, "]);")]
+        ///     Ok(())
+        /// });
+        /// ```
         #[derive(Clone, Copy, Debug)]
         pub struct $name;
 
@@ -53,19 +74,19 @@ macro_rules! builtin {
 
 builtin! {
     /// Adds. Integers wrap.
-    Sum for numbers;
+    Sum for numbers, of 6 and 3 makes 9;
     /// Multiplies. Integers wrap.
-    Product for numbers;
+    Product for numbers, of 6 and 3 makes 18;
     /// Keeps the least.
-    Min for numbers;
+    Min for numbers, of 6 and 3 makes 3;
     /// Keeps the greatest.
-    Max for numbers;
+    Max for numbers, of 6 and 3 makes 6;
     /// Keeps the bits that all have.
-    BitAnd for integers;
+    BitAnd for integers, of 6 and 3 makes 2;
     /// Keeps the bits that any has.
-    BitOr for integers;
+    BitOr for integers, of 6 and 3 makes 7;
     /// Keeps the bits that an odd number have.
-    BitXor for integers;
+    BitXor for integers, of 6 and 3 makes 5;
 }
 
 /// Combines by an associative function, whose left operand is from the lower ranks.

@@ -77,12 +77,24 @@ pub fn as_bytes<T: Plain>(values: &[T]) -> &[u8] {
 }
 
 /// The one value that `bytes` hold, at any alignment.
+///
+/// ```
+/// let bytes = [9, 1, 1];
+/// assert_eq!(weft::from_bytes::<u16>(&bytes[1..])?, 0x101);
+/// # Ok::<(), weft::Error>(())
+/// ```
 #[inline]
 pub fn from_bytes<T: Plain>(bytes: &[u8]) -> Result<T> {
     bytemuck::try_pod_read_unaligned(bytes).map_err(|_| Element::of::<T>().unlike(bytes.len()))
 }
 
 /// The values that `bytes` hold, at any alignment.
+///
+/// ```
+/// assert_eq!(weft::vec_from_bytes::<u16>(&[1, 1, 2, 2])?, [0x101, 0x202]);
+/// assert!(weft::vec_from_bytes::<u16>(&[1, 1, 2]).is_err());
+/// # Ok::<(), weft::Error>(())
+/// ```
 pub fn vec_from_bytes<T: Plain>(bytes: &[u8]) -> Result<Vec<T>> {
     Element::of::<T>().count_in(bytes.len()).map(|_| bytemuck::pod_collect_to_vec(bytes))
 }

@@ -18,6 +18,16 @@ use weft_pml::{Engine, Outcome, Request, SendMode};
 const GRACE: Duration = Duration::from_secs(3);
 
 /// Starts transfers that borrow. See [`Communicator::scope`].
+///
+/// ```
+/// # weft::run(|weft| { let world = weft.world();
+/// fn announce<'s>(scope: &'s weft::Scope<'s, '_>, ranks: usize, news: &'s [u8]) -> weft::Result<()> {
+///     (0..ranks).try_for_each(|rank| scope.send(rank, 0, news).map(drop))
+/// }
+/// world.scope(|scope| announce(scope, world.size(), b"done"))?;
+/// assert_eq!(world.receive_vec::<u8>(0, 0)?.0, b"done");
+/// # Ok(()) });
+/// ```
 pub struct Scope<'scope, 'env: 'scope> {
     communicator: &'env Communicator,
     unfinished: RefCell<Slab<(Request, Element)>>,
@@ -25,9 +35,30 @@ pub struct Scope<'scope, 'env: 'scope> {
 }
 
 /// A send in a [`Scope`]. If it is dropped, the scope waits for it.
+///
+/// ```
+/// # weft::run(|weft| { let world = weft.world();
+/// world.scope(|scope| {
+///     let sends = [scope.send(0, 1, b"one")?, scope.send(0, 2, b"two")?];
+///     sends.into_iter().try_for_each(weft::Sending::wait)
+/// })?;
+/// assert_eq!(world.receive_vec::<u8>(0, 2)?.0, b"two");
+/// # Ok(()) });
+/// ```
 pub struct Sending<'scope>(Transfer<'scope>);
 
 /// A receive in a [`Scope`]. If it is dropped, the scope waits for it.
+///
+/// ```
+/// # weft::run(|weft| { let world = weft.world();
+/// let mut room = [0u8; 4];
+/// world.scope(|scope| {
+///     drop(scope.receive(0, 0, &mut room)?);
+///     world.send(0, 0, b"late")
+/// })?;
+/// assert_eq!(&room, b"late");
+/// # Ok(()) });
+/// ```
 pub struct Receiving<'scope, T> {
     transfer: Transfer<'scope>,
     room: *mut [T],
@@ -107,6 +138,17 @@ impl Communicator {
 
 impl<'scope> Scope<'scope, '_> {
     /// Starts to send `data`.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let world = weft.world();
+    /// let long = vec![7u8; 1 << 20];
+    /// world.scope(|scope| {
+    ///     scope.send(0, 0, &long)?;
+    ///     assert_eq!(world.receive_vec::<u8>(0, 0)?.0, long);
+    ///     Ok::<_, weft::Error>(())
+    /// })?;
+    /// # Ok(()) });
+    /// ```
     #[inline]
     pub fn send<T: Plain>(
         &'scope self,
@@ -122,6 +164,17 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// Starts to receive into the beginning of `room`.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let world = weft.world();
+    /// let mut room = [0u8; 4];
+    /// world.scope(|scope| {
+    ///     scope.receive(weft::Any, 0, &mut room)?;
+    ///     world.send(0, 0, &[1u8, 2])
+    /// })?;
+    /// assert_eq!(room, [1, 2, 0, 0]);
+    /// # Ok(()) });
+    /// ```
     #[inline]
     pub fn receive<T: Plain>(
         &'scope self,
@@ -202,11 +255,32 @@ impl Transfer<'_> {
 
 impl Sending<'_> {
     /// Drives progress, and answers whether [`wait`](Self::wait) would return at once.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let world = weft.world();
+    /// let long = vec![7u8; 1 << 20];
+    /// world.scope(|scope| {
+    ///     let sending = scope.send(0, 0, &long)?;
+    ///     assert!(!sending.is_done(), "a long message waits for its receive");
+    ///     world.receive_vec::<u8>(0, 0).map(drop)
+    /// })?;
+    /// # Ok(()) });
+    /// ```
     pub fn is_done(&self) -> bool {
         self.0.is_done()
     }
 
     /// Waits until the data is no longer needed.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let world = weft.world();
+    /// world.scope(|scope| {
+    ///     let sending = scope.send(0, 0, &[1.5])?;
+    ///     assert_eq!(world.receive_one::<f64>(0, 0)?.0, 1.5);
+    ///     sending.wait()
+    /// })?;
+    /// # Ok(()) });
+    /// ```
     #[inline]
     pub fn wait(self) -> Result<()> {
         succeeded(self.0.end().0).map(drop)
@@ -215,11 +289,38 @@ impl Sending<'_> {
 
 impl<'scope, T> Receiving<'scope, T> {
     /// Drives progress, and answers whether [`wait`](Self::wait) would return at once.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let world = weft.world();
+    /// let mut room = [0u8; 4];
+    /// world.scope(|scope| {
+    ///     let receiving = scope.receive(0, 0, &mut room)?;
+    ///     assert!(!receiving.is_done());
+    ///     world.send(0, 0, b"here")?;
+    ///     while !receiving.is_done() {
+    ///         // Compute.
+    ///     }
+    ///     Ok::<_, weft::Error>(())
+    /// })?;
+    /// # Ok(()) });
+    /// ```
     pub fn is_done(&self) -> bool {
         self.transfer.is_done()
     }
 
     /// Waits for the message, and hands back the part of the buffer that it filled.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let world = weft.world();
+    /// let mut room = [0u8; 4];
+    /// world.scope(|scope| {
+    ///     let receiving = scope.receive(0, 0, &mut room)?;
+    ///     world.send(0, 0, b"hi")?;
+    ///     assert_eq!(receiving.wait()?.0, b"hi");
+    ///     Ok::<_, weft::Error>(())
+    /// })?;
+    /// # Ok(()) });
+    /// ```
     #[inline]
     pub fn wait(self) -> Result<(&'scope mut [T], Status)> {
         let status = self.transfer.wait()?;
@@ -250,6 +351,17 @@ impl<'scope, T> Receiving<'scope, T> {
     }
 
     /// Withdraws the receive. If a message has matched it, it goes on and is handed back.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let world = weft.world();
+    /// let mut room = [0u8; 4];
+    /// world.scope(|scope| {
+    ///     assert!(scope.receive(0, 0, &mut room)?.cancel().is_none());
+    ///     world.send(0, 0, b"kept")
+    /// })?;
+    /// assert_eq!(world.receive_vec::<u8>(0, 0)?.0, b"kept");
+    /// # Ok(()) });
+    /// ```
     pub fn cancel(self) -> Option<Self> {
         let (request, mut engine) =
             (self.transfer.request(), self.transfer.communicator.pml.lock());

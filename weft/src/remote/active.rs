@@ -9,6 +9,16 @@ use std::ptr;
 use weft_pml::{Critical, LONGEST_HEADER, LONGEST_SHORT, Landing, Rank, Remote};
 
 /// An active message, whole. Its bytes may have any alignment; see [`from_bytes`](crate::from_bytes).
+///
+/// ```
+/// # weft::run(|weft| { let endpoint = weft.endpoint();
+/// endpoint.register(1, |message: weft::Message| {
+///     assert_eq!((message.source, message.header), (0, &b"GET"[..]));
+///     assert_eq!(message.data, b"/index");
+/// })?;
+/// endpoint.send_confirmed(0, 1, b"GET", b"/index")?;
+/// # Ok(()) });
+/// ```
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Message<'a> {
@@ -21,6 +31,27 @@ pub struct Message<'a> {
 }
 
 /// A long active message, whose data comes separately.
+///
+/// ```
+/// # weft::run(|weft| { let endpoint = weft.endpoint();
+/// use weft::{Announcement, Destination, Handler, Message};
+///
+/// /// Takes no message above a megabyte.
+/// struct Picky;
+///
+/// impl Handler for Picky {
+///     fn arrived(&mut self, message: Message) {
+///         assert!(message.data.len() <= 1 << 20);
+///     }
+///
+///     fn announced(&mut self, long: Announcement) -> Destination {
+///         if long.len > 1 << 20 { Destination::Discard } else { Destination::Buffer(Vec::new()) }
+///     }
+/// }
+/// endpoint.register(1, Picky)?;
+/// endpoint.send_confirmed(0, 1, &[], &vec![0; 2 << 20])?;
+/// # Ok(()) });
+/// ```
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Announcement<'a> {
@@ -33,6 +64,33 @@ pub struct Announcement<'a> {
 }
 
 /// Where the data of a long active message is to go.
+///
+/// ```
+/// # weft::run(|weft| { let endpoint = weft.endpoint();
+/// use weft::{Announcement, Destination, Handler, Message};
+///
+/// /// Lands long messages in buffers that it has used before.
+/// struct Thrifty(Vec<Vec<u8>>);
+///
+/// impl Handler for Thrifty {
+///     fn arrived(&mut self, _: Message) {}
+///
+///     fn announced(&mut self, _: Announcement) -> Destination {
+///         Destination::Buffer(self.0.pop().unwrap_or_default())
+///     }
+///
+///     fn landed(&mut self, long: Announcement, destination: Destination) {
+///         if let Destination::Buffer(data) = destination {
+///             assert_eq!(data.len(), long.len);
+///             self.0.push(data);
+///         }
+///     }
+/// }
+/// endpoint.register(1, Thrifty(Vec::new()))?;
+/// endpoint.send_confirmed(0, 1, &[], &[0; 9000])?;
+/// endpoint.send_confirmed(0, 1, &[], &[0; 5000])?;
+/// # Ok(()) });
+/// ```
 #[derive(Debug)]
 pub enum Destination {
     /// It replaces the contents of this buffer, which grows only if it must.
@@ -178,6 +236,16 @@ fn room_in(destination: &mut Destination, len: usize) -> *mut [u8] {
 impl Endpoint {
     /// Has `handler` take the messages for `id` until Weft finishes. It is not collective: messages
     /// that come earlier are held for it, up to 4 MiB for all ids together.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let endpoint = weft.endpoint();
+    /// endpoint.send(0, 1, &[], b"early")?;
+    /// let (sender, heard) = std::sync::mpsc::channel();
+    /// endpoint.register(1, move |it: weft::Message| sender.send(it.data.to_vec()).unwrap())?;
+    /// assert_eq!(heard.recv()?, b"early");
+    /// assert_eq!(endpoint.register(1, |_: weft::Message| {}), Err(weft::Error::HandlerExists(1)));
+    /// # Ok(()) });
+    /// ```
     pub fn register(self, id: u32, handler: impl Handler) -> Result<()> {
         let registered = self.pml.lock().register(id, Box::new(Registered(handler)));
         registered.map_err(|_| Error::HandlerExists(id))
@@ -241,6 +309,17 @@ impl Endpoint {
 }
 
 /// Keeps the helper thread out until it is dropped. See [`critical_section`].
+///
+/// ```
+/// # weft::run(|weft| { let endpoint = weft.endpoint();
+/// let (sender, heard) = std::sync::mpsc::channel();
+/// endpoint.register(1, move |it: weft::Message| sender.send(it.data.to_vec()).unwrap())?;
+/// let section: weft::CriticalSection = weft::critical_section();
+/// endpoint.send(0, 1, &[], b"later")?;
+/// drop(section);
+/// assert_eq!(heard.recv()?, b"later");
+/// # Ok(()) });
+/// ```
 #[must_use = "the section ends when this is dropped"]
 pub struct CriticalSection {
     _held: Critical,

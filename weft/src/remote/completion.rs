@@ -9,6 +9,16 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 /// How an [`Operation`] ended.
+///
+/// ```
+/// # use weft::Operation;
+/// # weft::run(|weft| { let endpoint = weft.endpoint();
+/// let (region, queue) = (endpoint.region(8)?, endpoint.queue());
+/// queue.start(Operation::get(&region.key(), 0, vec![9; 2]), 42);
+/// let completion = queue.wait(1, None)?.remove(0);
+/// assert_eq!((completion.token, completion.result, completion.data), (42, Ok(()), vec![0, 0]));
+/// # Ok(()) });
+/// ```
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Completion {
@@ -78,11 +88,23 @@ struct Tally {
 
 impl Endpoint {
     /// An empty completion queue.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let endpoint = weft.endpoint();
+    /// assert!(endpoint.queue().poll().is_none());
+    /// # Ok(()) });
+    /// ```
     pub fn queue(self) -> Queue {
         Queue { endpoint: self, entries: Arc::default() }
     }
 
     /// A counter at zero.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let endpoint = weft.endpoint();
+    /// assert_eq!(endpoint.counter().read()?, 0);
+    /// # Ok(()) });
+    /// ```
     pub fn counter(self) -> Counter {
         Counter { endpoint: self, tally: Arc::default() }
     }
@@ -94,6 +116,15 @@ fn lock(entries: &Mutex<Entries>) -> MutexGuard<'_, Entries> {
 
 impl Queue {
     /// Starts `operation`. It gets exactly one completion, with this `token`, even if it is invalid.
+    ///
+    /// ```
+    /// # use weft::Operation;
+    /// # weft::run(|weft| { let endpoint = weft.endpoint();
+    /// let (region, queue) = (endpoint.region(8)?, endpoint.queue());
+    /// queue.start(Operation::put(&region.key(), 8, vec![1]), 0);
+    /// assert!(matches!(queue.wait(1, None)?[0].result, Err(weft::Error::OutOfRegion { .. })));
+    /// # Ok(()) });
+    /// ```
     pub fn start(&self, operation: Operation, token: u64) {
         let entries = Arc::clone(&self.entries);
         operation.start_reporting(self.endpoint, token, move |completion| {
@@ -104,6 +135,18 @@ impl Queue {
     }
 
     /// Drives progress, even if completions are waiting, and takes the oldest.
+    ///
+    /// ```
+    /// # use weft::Operation;
+    /// # weft::run(|weft| { let endpoint = weft.endpoint();
+    /// let (region, queue) = (endpoint.region(8)?, endpoint.queue());
+    /// queue.start(Operation::fetch_add(&region.key(), 0, 1), 0);
+    /// while queue.poll().is_none() {
+    ///     // Compute.
+    /// }
+    /// assert_eq!(region.read_one::<u64>(0)?, 1);
+    /// # Ok(()) });
+    /// ```
     pub fn poll(&self) -> Option<Completion> {
         self.endpoint.pml.test(|_| {
             let mut entries = lock(&self.entries);
@@ -115,6 +158,17 @@ impl Queue {
 
     /// Waits until `threshold` completions are there or one is a failure, and takes all of them.
     /// After `limit`, if there is one, it fails with [`Error::TimedOut`] and takes none.
+    ///
+    /// ```
+    /// # use weft::Operation;
+    /// # weft::run(|weft| { let endpoint = weft.endpoint();
+    /// let queue = endpoint.queue();
+    /// queue.start(Operation::flush(0), 0);
+    /// let moment = std::time::Duration::from_millis(1);
+    /// assert_eq!(queue.wait(2, moment).unwrap_err(), weft::Error::TimedOut);
+    /// assert_eq!(queue.wait(1, None)?.len(), 1);
+    /// # Ok(()) });
+    /// ```
     pub fn wait(
         &self,
         threshold: usize,
@@ -137,6 +191,16 @@ impl Tally {
 
 impl Counter {
     /// Starts `operation`, which adds one when it succeeds. Its data is dropped.
+    ///
+    /// ```
+    /// # use weft::Operation;
+    /// # weft::run(|weft| { let endpoint = weft.endpoint();
+    /// let (region, counter) = (endpoint.region(8)?, endpoint.counter());
+    /// counter.start(Operation::fetch_add(&region.key(), 0, 5));
+    /// counter.wait(1, None)?;
+    /// assert_eq!(region.read_one::<u64>(0)?, 5);
+    /// # Ok(()) });
+    /// ```
     pub fn start(&self, operation: Operation) {
         let tally = Arc::clone(&self.tally);
         operation.start_reporting(self.endpoint, 0, move |completion| match completion.result {
@@ -146,6 +210,16 @@ impl Counter {
     }
 
     /// Adds to it, and wakes its waiters. A handler may call it.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let endpoint = weft.endpoint();
+    /// let bytes = endpoint.counter();
+    /// let counted = bytes.clone();
+    /// endpoint.register(1, move |it: weft::Message| counted.add(it.data.len() as u64))?;
+    /// endpoint.send(0, 1, &[], b"hello")?;
+    /// assert_eq!(bytes.wait(1, None)?, 5);
+    /// # Ok(()) });
+    /// ```
     #[inline]
     pub fn add(&self, amount: u64) {
         let mut engine = self.endpoint.pml.lock();
@@ -154,6 +228,17 @@ impl Counter {
     }
 
     /// Drives progress, and answers the count.
+    ///
+    /// ```
+    /// # use weft::Operation;
+    /// # weft::run(|weft| { let endpoint = weft.endpoint();
+    /// let (region, counter) = (endpoint.region(8)?, endpoint.counter());
+    /// counter.add(2);
+    /// assert_eq!(counter.read()?, 2);
+    /// counter.start(Operation::fetch_add(&region.key(), 3, 1));
+    /// assert_eq!(counter.read(), Err(weft::Error::Misaligned(3)));
+    /// # Ok(()) });
+    /// ```
     pub fn read(&self) -> Result<u64> {
         let count = self.endpoint.pml.test(|_| self.tally.count.load(Acquire));
         self.tally.failure.get().cloned().map_or(Ok(count), Err)
@@ -161,6 +246,16 @@ impl Counter {
 
     /// Waits until the count is at least `threshold`, and answers it. After `limit`, if there is
     /// one, it fails with [`Error::TimedOut`].
+    ///
+    /// ```
+    /// # weft::run(|weft| { let endpoint = weft.endpoint();
+    /// let counter = endpoint.counter();
+    /// std::thread::scope(|threads| {
+    ///     threads.spawn(|| counter.add(3));
+    ///     assert_eq!(counter.wait(2, None), Ok(3));
+    /// });
+    /// # Ok(()) });
+    /// ```
     #[inline]
     pub fn wait(&self, threshold: u64, limit: impl Into<Option<Duration>>) -> Result<u64> {
         self.endpoint.wait(limit.into(), || match self.tally.count.load(Acquire) {

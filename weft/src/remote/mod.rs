@@ -50,17 +50,38 @@ impl Endpoint {
     }
 
     /// This process's rank in the job.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let endpoint = weft.endpoint();
+    /// assert_eq!(endpoint.rank(), weft.world().rank());
+    /// # Ok(()) });
+    /// ```
     pub fn rank(self) -> usize {
         self.rank as usize
     }
 
     /// How many ranks the job has.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let endpoint = weft.endpoint();
+    /// assert_eq!(endpoint.size(), weft.world().size());
+    /// # Ok(()) });
+    /// ```
     pub fn size(self) -> usize {
         self.size as usize
     }
 
     /// Writes `data` to a region, and returns when `data` may be changed. That it has landed, or
     /// that the key was revoked, shows at the next [`flush`](Self::flush). A handler may call it.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let endpoint = weft.endpoint();
+    /// let region = endpoint.region(8)?;
+    /// endpoint.put(&region.key(), 4, &[7u32])?;
+    /// endpoint.flush(region.key().rank())?;
+    /// assert_eq!(region.read_one::<[u32; 2]>(0)?, [0, 7]);
+    /// # Ok(()) });
+    /// ```
     #[inline]
     pub fn put<T: Plain>(self, key: &RegionKey, offset: usize, data: &[T]) -> Result<()> {
         self.put_bytes(key, offset, as_bytes(data), None)
@@ -106,6 +127,16 @@ impl Endpoint {
     }
 
     /// Fills `room` from a region.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let endpoint = weft.endpoint();
+    /// let region = endpoint.region(8)?;
+    /// region.write(0, b"sunshine")?;
+    /// let mut room = [0u8; 5];
+    /// endpoint.get(&region.key(), 3, &mut room)?;
+    /// assert_eq!(&room, b"shine");
+    /// # Ok(()) });
+    /// ```
     pub fn get<T: Plain>(self, key: &RegionKey, offset: usize, room: &mut [T]) -> Result<()> {
         let place = key.place(offset, size_of_val(room))?;
         // SAFETY: the operation ends within this exclusive borrow.
@@ -129,6 +160,14 @@ impl Endpoint {
     }
 
     /// Stores `new` in the word at `offset` if that holds `expected`, and answers what it held.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let endpoint = weft.endpoint();
+    /// let lock = endpoint.region(8)?;
+    /// let try_lock = || endpoint.compare_and_swap(&lock.key(), 0, 0, 1).map(|held| held == 0);
+    /// assert!(try_lock()? && !try_lock()?);
+    /// # Ok(()) });
+    /// ```
     pub fn compare_and_swap(
         self,
         key: &RegionKey,
@@ -162,6 +201,19 @@ impl Endpoint {
     }
 
     /// Flushes every rank that needs it, all at once, and fails with the first error.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let world = weft.world();
+    /// let endpoint = weft.endpoint();
+    /// let present = endpoint.region(world.size())?;
+    /// for key in world.all_gather(&[present.key()])? {
+    ///     endpoint.put(&key, world.rank(), &[1u8])?;
+    /// }
+    /// endpoint.flush_all()?;
+    /// world.barrier()?;
+    /// assert_eq!(present.read_one::<u8>(world.size() - 1)?, 1);
+    /// # Ok(()) });
+    /// ```
     pub fn flush_all(self) -> Result<()> {
         self.flush_each()?.into_iter().collect()
     }

@@ -11,6 +11,17 @@ use weft_pml::{Atomic, Engine, Rank, Remote, Request};
 /// [`Counter`](crate::Counter), or await [`Endpoint::perform`].
 ///
 /// Each does what the [`Endpoint`]'s call of the same name does, and completes when that returns.
+///
+/// ```
+/// # use weft::Operation;
+/// # weft::run(|weft| { let endpoint = weft.endpoint();
+/// let (region, counter) = (endpoint.region(8)?, endpoint.counter());
+/// let increment = Operation::fetch_add(&region.key(), 0, 1);
+/// (0..3).for_each(|_| counter.start(increment.clone()));
+/// counter.wait(3, None)?;
+/// assert_eq!(region.read_one::<u64>(0)?, 3);
+/// # Ok(()) });
+/// ```
 #[derive(Clone, Debug)]
 #[must_use = "an operation does nothing until it is started"]
 pub struct Operation {
@@ -34,11 +45,32 @@ impl Operation {
     }
 
     /// Writes `data` to a region.
+    ///
+    /// ```
+    /// # use weft::Operation;
+    /// # weft::run(|weft| { let endpoint = weft.endpoint();
+    /// let (region, queue) = (endpoint.region(8)?, endpoint.queue());
+    /// queue.start(Operation::put(&region.key(), 0, vec![1, 2]), 0);
+    /// let to_reuse = queue.wait(1, None)?.remove(0).data;
+    /// assert_eq!(to_reuse, [1, 2]);
+    /// endpoint.flush_all()?;
+    /// # Ok(()) });
+    /// ```
     pub fn put(key: &RegionKey, offset: usize, data: Vec<u8>) -> Self {
         Self::new(Kind::Put { key: *key, offset, signal: None }, data)
     }
 
     /// Writes `data`, and then stores `value` in the word at `flag`.
+    ///
+    /// ```
+    /// # use weft::Operation;
+    /// # weft::run(|weft| { let endpoint = weft.endpoint();
+    /// let region = endpoint.region(9)?;
+    /// endpoint.counter().start(Operation::put_signal(&region.key(), 8, vec![7], 0, 1));
+    /// region.wait_for(0, 1, None)?;
+    /// assert_eq!(region.read_one::<u8>(8)?, 7);
+    /// # Ok(()) });
+    /// ```
     pub fn put_signal(
         key: &RegionKey,
         offset: usize,
@@ -50,16 +82,46 @@ impl Operation {
     }
 
     /// Fills `room`, up to its length, from a region.
+    ///
+    /// ```
+    /// # use weft::Operation;
+    /// # weft::run(|weft| { let endpoint = weft.endpoint();
+    /// let (region, queue) = (endpoint.region(8)?, endpoint.queue());
+    /// region.write(0, b"sunshine")?;
+    /// queue.start(Operation::get(&region.key(), 0, vec![0; 3]), 0);
+    /// assert_eq!(queue.wait(1, None)?[0].data, b"sun");
+    /// # Ok(()) });
+    /// ```
     pub fn get(key: &RegionKey, offset: usize, room: Vec<u8>) -> Self {
         Self::new(Kind::Get { key: *key, offset }, room)
     }
 
     /// Adds to a word. The completion's data is the `u64` that it held.
+    ///
+    /// ```
+    /// # use weft::Operation;
+    /// # weft::run(|weft| { let endpoint = weft.endpoint();
+    /// let (region, queue) = (endpoint.region(8)?, endpoint.queue());
+    /// region.write(0, &[40u64])?;
+    /// queue.start(Operation::fetch_add(&region.key(), 0, 2), 0);
+    /// assert_eq!(weft::from_bytes::<u64>(&queue.wait(1, None)?[0].data)?, 40);
+    /// # Ok(()) });
+    /// ```
     pub fn fetch_add(key: &RegionKey, offset: usize, amount: u64) -> Self {
         Self::atomic(key, offset, Atomic::Add(amount))
     }
 
     /// Stores `new` in a word that holds `expected`. The completion's data is the `u64` that it held.
+    ///
+    /// ```
+    /// # use weft::Operation;
+    /// # weft::run(|weft| { let endpoint = weft.endpoint();
+    /// let (region, queue) = (endpoint.region(8)?, endpoint.queue());
+    /// queue.start(Operation::compare_and_swap(&region.key(), 0, 0, 9), 0);
+    /// assert_eq!(weft::from_bytes::<u64>(&queue.wait(1, None)?[0].data)?, 0);
+    /// assert_eq!(region.read_one::<u64>(0)?, 9);
+    /// # Ok(()) });
+    /// ```
     pub fn compare_and_swap(key: &RegionKey, offset: usize, expected: u64, new: u64) -> Self {
         Self::atomic(key, offset, Atomic::Swap { expected, new })
     }
@@ -69,17 +131,47 @@ impl Operation {
     }
 
     /// Sends an active message.
+    ///
+    /// ```
+    /// # use weft::Operation;
+    /// # weft::run(|weft| { let endpoint = weft.endpoint();
+    /// let (sender, heard) = std::sync::mpsc::channel();
+    /// endpoint.register(1, move |it: weft::Message| sender.send(it.data.to_vec()).unwrap())?;
+    /// endpoint.counter().start(Operation::send(0, 1, &[], b"hello".to_vec()));
+    /// assert_eq!(heard.recv()?, b"hello");
+    /// # Ok(()) });
+    /// ```
     pub fn send(to: usize, id: u32, header: &[u8], data: Vec<u8>) -> Self {
         Self::new(Kind::Send { to, handler: id, header: header.to_vec() }, data)
     }
 
     /// Completes when all earlier operations have reached `rank`.
+    ///
+    /// ```
+    /// # use weft::Operation;
+    /// # weft::run(|weft| { let endpoint = weft.endpoint();
+    /// let (region, counter) = (endpoint.region(8)?, endpoint.counter());
+    /// counter.start(Operation::put(&region.key(), 0, vec![7]));
+    /// counter.start(Operation::flush(region.key().rank()));
+    /// counter.wait(2, None)?;
+    /// assert_eq!(region.read_one::<u8>(0)?, 7);
+    /// # Ok(()) });
+    /// ```
     pub fn flush(rank: usize) -> Self {
         Self::new(Kind::Flush(rank), Vec::new())
     }
 
     /// Asks for remote completion: a put completes once it has landed, and an active message once
     /// its handler has had it. A refusal is then its own error.
+    ///
+    /// ```
+    /// # use weft::Operation;
+    /// # weft::run(|weft| { let endpoint = weft.endpoint();
+    /// let (revoked, counter) = (endpoint.region(8)?.key(), endpoint.counter());
+    /// counter.start(Operation::put(&revoked, 0, vec![7]).confirmed());
+    /// assert_eq!(counter.wait(1, None), Err(weft::Error::BadKey { rank: 0 }));
+    /// # Ok(()) });
+    /// ```
     pub fn confirmed(self) -> Self {
         Self { is_confirmed: true, ..self }
     }

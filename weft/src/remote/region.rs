@@ -14,6 +14,15 @@ use weft_pml::{Memory, Place, Request, Signal, region_name};
 const WORD: usize = size_of::<u64>();
 
 /// Names a [`Region`] to any rank. It is plain data and a serde value, so any message can carry it.
+///
+/// ```
+/// # weft::run(|weft| { let world = weft.world();
+/// let region = weft.endpoint().region(8)?;
+/// world.send_value(0, 0, &("results", region.key()))?;
+/// let ((_, key), _) = world.receive_value::<(String, weft::RegionKey)>(0, 0)?;
+/// assert_eq!(key, region.key());
+/// # Ok(()) });
+/// ```
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable, Serialize, Deserialize)]
 pub struct RegionKey {
@@ -24,12 +33,24 @@ pub struct RegionKey {
 
 impl RegionKey {
     /// The region's owner, as a rank of the job.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let endpoint = weft.endpoint();
+    /// assert_eq!(endpoint.region(8)?.key().rank(), endpoint.rank());
+    /// # Ok(()) });
+    /// ```
     #[inline]
     pub fn rank(&self) -> usize {
         self.rank
     }
 
     /// The region's length in bytes.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let endpoint = weft.endpoint();
+    /// assert_eq!(endpoint.region(100)?.key().size(), 100);
+    /// # Ok(()) });
+    /// ```
     pub fn size(&self) -> usize {
         self.size
     }
@@ -110,6 +131,13 @@ struct Exposure {
 
 impl Endpoint {
     /// A region of `size` zero bytes. It is not collective.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let endpoint = weft.endpoint();
+    /// assert_eq!(endpoint.region(8)?.read_one::<u64>(0)?, 0);
+    /// assert!(matches!(endpoint.region(usize::MAX), Err(weft::Error::NoMemory(_))));
+    /// # Ok(()) });
+    /// ```
     pub fn region(self, size: usize) -> Result<Region> {
         let memory = Arc::new(Memory::zeroed(size).ok_or(Error::NoMemory(size))?);
         let serial = self.pml.lock().expose(Arc::clone(&memory));
@@ -120,11 +148,27 @@ impl Endpoint {
 
 impl Region {
     /// What other ranks need in order to reach it.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let world = weft.world();
+    /// let region = weft.endpoint().region(8)?;
+    /// let keys = world.all_gather(&[region.key()])?;
+    /// assert!(keys.iter().map(|key| key.rank()).eq(0..world.size()));
+    /// # Ok(()) });
+    /// ```
     pub fn key(&self) -> RegionKey {
         self.0.key
     }
 
     /// Copies `data` in.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let endpoint = weft.endpoint();
+    /// let region = endpoint.region(8)?;
+    /// region.write(0, &[40u64])?;
+    /// assert_eq!(endpoint.fetch_add(&region.key(), 0, 2)?, 40);
+    /// # Ok(()) });
+    /// ```
     #[inline]
     pub fn write<T: Plain>(&self, offset: usize, data: &[T]) -> Result<()> {
         let written = self.0.memory.write(offset, as_bytes(data));
@@ -132,6 +176,16 @@ impl Region {
     }
 
     /// Copies out enough to fill `room`.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let endpoint = weft.endpoint();
+    /// let region = endpoint.region(8)?;
+    /// region.write(2, b"abc")?;
+    /// let mut room = [9u8; 4];
+    /// region.read(1, &mut room)?;
+    /// assert_eq!(&room, b"\0abc");
+    /// # Ok(()) });
+    /// ```
     #[inline]
     pub fn read<T: Plain>(&self, offset: usize, room: &mut [T]) -> Result<()> {
         let read = self.0.memory.read(offset, bytemuck::cast_slice_mut(room));
@@ -139,6 +193,14 @@ impl Region {
     }
 
     /// Copies one value out.
+    ///
+    /// ```
+    /// # weft::run(|weft| { let endpoint = weft.endpoint();
+    /// let region = endpoint.region(8)?;
+    /// region.write(1, &[2.5f32])?;
+    /// assert_eq!(region.read_one::<f32>(1)?, 2.5);
+    /// # Ok(()) });
+    /// ```
     #[inline]
     pub fn read_one<T: Plain>(&self, offset: usize) -> Result<T> {
         let mut room = [T::zeroed()];
@@ -167,6 +229,16 @@ impl Region {
 
     /// Waits until a signal or a remote atomic has raised the word at `offset` to `threshold` or
     /// more, and answers it. After `limit`, if there is one, it fails with [`Error::TimedOut`].
+    ///
+    /// ```
+    /// # weft::run(|weft| { let endpoint = weft.endpoint();
+    /// let arrivals = endpoint.region(8)?;
+    /// endpoint.fetch_add(&arrivals.key(), 0, 3)?;
+    /// assert_eq!(arrivals.wait_for(0, 2, None)?, 3);
+    /// let moment = std::time::Duration::from_millis(1);
+    /// assert_eq!(arrivals.wait_for(0, 4, moment), Err(weft::Error::TimedOut));
+    /// # Ok(()) });
+    /// ```
     #[inline(always)]
     pub fn wait_for(
         &self,

@@ -16,6 +16,14 @@ use weft_pml::{Outcome, Request};
 /// waiting, and its result is discarded.
 impl AsyncCommunicator {
     /// Ends when every rank has begun it.
+    ///
+    /// ```
+    /// # weft::run(|weft| tokio::runtime::Runtime::new()?.block_on(async {
+    /// # let world = weft.world().to_async();
+    /// let patience = std::time::Duration::from_secs(60);
+    /// tokio::time::timeout(patience, world.barrier()).await??;
+    /// # Ok(()) }));
+    /// ```
     pub async fn barrier(&self) -> Result<()> {
         self.finish(self.0.inner.start(Barrier), ()).await.0
     }

@@ -49,6 +49,15 @@ pub struct AsyncCommunicator(Communicator);
 
 impl Communicator {
     /// The same communicator, for tasks.
+    ///
+    /// ```
+    /// # weft::run(|weft| tokio::runtime::Runtime::new()?.block_on(async {
+    /// let world = weft.world().to_async();
+    /// let task = tokio::spawn(async move { world.receive::<u8>(0, 0).await });
+    /// weft.world().send(0, 0, &[1u8])?;
+    /// assert_eq!(task.await??.0, [1]);
+    /// # Ok(()) }));
+    /// ```
     pub fn to_async(&self) -> AsyncCommunicator {
         AsyncCommunicator(self.clone())
     }
@@ -56,16 +65,38 @@ impl Communicator {
 
 impl AsyncCommunicator {
     /// The same communicator, with calls that block.
+    ///
+    /// ```
+    /// # weft::run(|weft| tokio::runtime::Runtime::new()?.block_on(async {
+    /// # let world = weft.world().to_async();
+    /// let ours = world.blocking().duplicate()?.to_async();
+    /// ours.barrier().await?;
+    /// # Ok(()) }));
+    /// ```
     pub fn blocking(&self) -> &Communicator {
         &self.0
     }
 
     /// This process's number, from 0.
+    ///
+    /// ```
+    /// # weft::run(|weft| tokio::runtime::Runtime::new()?.block_on(async {
+    /// # let world = weft.world().to_async();
+    /// assert_eq!(world.rank(), world.blocking().rank());
+    /// # Ok(()) }));
+    /// ```
     pub fn rank(&self) -> usize {
         self.0.rank()
     }
 
     /// How many ranks there are.
+    ///
+    /// ```
+    /// # weft::run(|weft| tokio::runtime::Runtime::new()?.block_on(async {
+    /// # let world = weft.world().to_async();
+    /// assert_eq!(world.all_gather(&[0u8]).await?.len(), world.size());
+    /// # Ok(()) }));
+    /// ```
     pub fn size(&self) -> usize {
         self.0.size()
     }
@@ -128,6 +159,18 @@ impl AsyncCommunicator {
     ///
     /// **Dropped**, it loses nothing. A message that it had matched goes back to its place in the
     /// order, even one that was half-way across.
+    ///
+    /// ```
+    /// # weft::run(|weft| tokio::runtime::Runtime::new()?.block_on(async {
+    /// # let world = weft.world().to_async();
+    /// tokio::select! {
+    ///     _ = world.receive::<u8>(0, 0) => unreachable!("nothing has been sent"),
+    ///     () = tokio::task::yield_now() => {}
+    /// }
+    /// world.send(0, 0, vec![1u8]).await?;
+    /// assert_eq!(world.receive::<u8>(0, 0).await?.0, [1]);
+    /// # Ok(()) }));
+    /// ```
     pub async fn receive<T: Plain>(
         &self,
         from: impl Source,
@@ -179,6 +222,14 @@ impl AsyncCommunicator {
     }
 
     /// Receives a serde value. The status counts bytes. **Dropped**, it loses nothing.
+    ///
+    /// ```
+    /// # weft::run(|weft| tokio::runtime::Runtime::new()?.block_on(async {
+    /// # let world = weft.world().to_async();
+    /// world.send_value(0, 0, &Some(2.5)).await?;
+    /// assert_eq!(world.receive_value::<Option<f64>>(0, 0).await?.0, Some(2.5));
+    /// # Ok(()) }));
+    /// ```
     pub async fn receive_value<V: DeserializeOwned>(
         &self,
         from: impl Source,

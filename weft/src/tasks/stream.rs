@@ -13,6 +13,17 @@ type Receive<T> = Pin<Box<dyn Future<Output = Received<T>> + Send>>;
 ///
 /// It goes on after a message of the wrong type, and ends after any other error. It takes no
 /// message before one is asked for, and gives back what it had matched when it is dropped.
+///
+/// ```
+/// # weft::run(|weft| tokio::runtime::Runtime::new()?.block_on(async {
+/// # let world = weft.world().to_async();
+/// world.send(0, 0, vec![1u8]).await?;
+/// world.send(0, 0, vec![2u16]).await?;
+/// let mut messages: weft::Incoming<u16> = world.incoming(0, 0);
+/// assert!(matches!(messages.next().await, Some(Err(weft::Error::WrongType { .. }))));
+/// assert_eq!(messages.next().await.unwrap()?.0, [2]);
+/// # Ok(()) }));
+/// ```
 #[must_use = "a stream does nothing unless it is polled"]
 pub struct Incoming<T> {
     /// Until the stream has ended.
@@ -53,6 +64,17 @@ impl AsyncCommunicator {
 
 impl<T> Incoming<T> {
     /// The next message. **Dropped**, it leaves a message that it had matched for the next call.
+    ///
+    /// ```
+    /// # weft::run(|weft| tokio::runtime::Runtime::new()?.block_on(async {
+    /// # let world = weft.world().to_async();
+    /// let mut messages = world.incoming::<u8>(weft::Any, 0);
+    /// let moment = std::time::Duration::from_millis(1);
+    /// assert!(tokio::time::timeout(moment, messages.next()).await.is_err());
+    /// world.send(0, 0, vec![1u8]).await?;
+    /// assert_eq!(messages.next().await.unwrap()?.0, [1]);
+    /// # Ok(()) }));
+    /// ```
     pub async fn next(&mut self) -> Option<Result<(Vec<T>, Status)>> {
         poll_fn(|context| Pin::new(&mut *self).poll_next(context)).await
     }

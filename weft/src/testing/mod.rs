@@ -37,6 +37,12 @@ thread_local! {
 }
 
 /// The ranks of a test. Start it on the test's own thread.
+///
+/// ```
+/// for ranks in [1, 3] {
+///     weft::testing::Job::new(ranks).run(|weft| Ok(weft.world().barrier()?));
+/// }
+/// ```
 #[derive(Clone, Debug)]
 #[must_use = "a job does nothing until it is run"]
 pub struct Job {
@@ -48,23 +54,51 @@ pub struct Job {
 
 impl Job {
     /// A job of this many ranks on this host, which has two minutes to end.
+    ///
+    /// ```
+    /// weft::testing::Job::new(4).run(|weft| Ok(assert_eq!(weft.world().size(), 4)));
+    /// ```
     pub fn new(ranks: u32) -> Self {
         assert!(ranks > 0, "a job needs at least one rank");
         Self { ranks, parameters: Vec::new(), limit: Duration::from_secs(120), keep_going: false }
     }
 
     /// Sets an MCA parameter in every rank.
+    ///
+    /// ```
+    /// let job = weft::testing::Job::new(2).mca("pml_ob1_progress_mode", "polling");
+    /// job.run(|weft| Ok(assert_eq!(weft.progress_mode(), weft::ProgressMode::Polling)));
+    /// ```
     pub fn mca(mut self, name: &str, value: &str) -> Self {
         self.parameters.push((name.into(), value.into()));
         self
     }
 
     /// Sets how long the job may take.
+    ///
+    /// ```
+    /// let job = weft::testing::Job::new(1).limit(std::time::Duration::from_millis(100));
+    /// job.fails_with("time ran out", |_| loop {
+    ///     std::thread::park();
+    /// });
+    /// ```
     pub fn limit(self, limit: Duration) -> Self {
         Self { limit, ..self }
     }
 
     /// Lets the other ranks go on when a signal kills one, and does not count that as a failure.
+    ///
+    /// ```
+    /// weft::testing::Job::new(2).keep_going().run(|weft| {
+    ///     let world = weft.world();
+    ///     world.barrier()?;
+    ///     if world.rank() == 1 {
+    ///         std::process::abort();
+    ///     }
+    ///     assert!(matches!(world.probe(1, 0), Err(weft::Error::PeerLost { rank: 1, .. })));
+    ///     Ok(())
+    /// });
+    /// ```
     pub fn keep_going(self) -> Self {
         Self { keep_going: true, ..self }
     }
@@ -73,6 +107,13 @@ impl Job {
     ///
     /// # Panics
     /// If a rank fails, the ranks deadlock, or time runs out. The message has their output.
+    ///
+    /// ```
+    /// weft::testing::Job::new(2).run(|weft| {
+    ///     assert_eq!(weft.world().all_gather(&[weft.world().rank()])?, [0, 1]);
+    ///     Ok(())
+    /// });
+    /// ```
     #[track_caller]
     pub fn run(&self, body: impl FnOnce(&Weft) -> Result<(), AnyError>) {
         self.run_main(|| crate::run(body), None);
