@@ -2,11 +2,10 @@
 
 use std::mem::MaybeUninit;
 use std::ptr;
-use std::sync::Arc;
 
 use weft_btl::copy_bytes;
 
-use crate::layout::Repeat;
+use crate::layout::Lease;
 use crate::{Bytes, Datatype};
 
 /// Elements at an address. Any range of their packed bytes can be read or written, in any order.
@@ -15,7 +14,7 @@ pub struct Buffer {
     base: *mut u8,
     len: usize,
     /// `None` if the bytes are contiguous, which spares such buffers all reference counting.
-    layout: Option<Arc<Repeat>>,
+    layout: Option<Lease>,
 }
 
 // SAFETY: the constructors' callers vouch for the memory on whichever thread it is used, and the
@@ -42,13 +41,13 @@ impl Buffer {
     /// # Safety
     /// As for [`contiguous`](Self::contiguous), for the bytes of the elements' values. It follows
     /// that [`Datatype::packed_len`] accepts `count`.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn typed(base: *mut u8, count: usize, datatype: &Datatype) -> Self {
         let len = count * datatype.size();
         if datatype.is_contiguous(count) || len == 0 {
             Self { base: base.wrapping_offset(datatype.true_lower_bound()), len, layout: None }
         } else {
-            Self { base, len, layout: Some(datatype.array().clone()) }
+            Self { base, len, layout: Some(Lease::of(datatype.array())) }
         }
     }
 

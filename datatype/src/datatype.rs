@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use crate::bounds::Bounds;
-use crate::layout::{Layout, Repeat};
+use crate::layout::{Layout, Repeat, Run};
 use crate::{Error, Predefined};
 
 /// Where the values of one element lie in memory. Immutable, and cheap to clone.
@@ -42,6 +42,15 @@ pub(crate) struct Facts {
     /// The one predefined type that all of it is made of.
     pub uniform: Option<Predefined>,
     pub depth: usize,
+}
+
+/// All there is to a simple datatype. Two with equal outlines can stand for each other.
+#[derive(PartialEq, Eq)]
+pub struct Outline {
+    of: Predefined,
+    runs: Box<[Run]>,
+    bounds: Bounds,
+    resized: bool,
 }
 
 impl Facts {
@@ -121,6 +130,12 @@ impl Datatype {
     #[inline]
     pub fn uniform(&self) -> Option<Predefined> {
         self.facts().uniform
+    }
+
+    /// Its outline, if it is a few runs of one predefined type.
+    pub fn outline(&self) -> Option<Outline> {
+        let Facts { uniform, bounds, resized, .. } = *self.facts();
+        Some(Outline { of: uniform?, runs: self.array().columns.clone()?, bounds, resized })
     }
 
     /// The packed bytes of one element.

@@ -20,7 +20,7 @@ pub use array::{Distribution, Order, Share, Slice};
 pub use buffer::Buffer;
 pub use bytes::Bytes;
 pub use construct::MAX_DEPTH;
-pub use datatype::Datatype;
+pub use datatype::{Datatype, Outline};
 pub use error::Error;
 pub use predefined::Predefined;
 pub use reduce::{Builtin, Op, Reduction};

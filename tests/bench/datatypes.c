@@ -1,6 +1,6 @@
 /* Times a ping-pong of scattered data, once described by a datatype and once packed by hand.
  *
- *     mpicc -O2 datatypes.c -o datatypes && mpiexec -n 2 ./datatypes
+ *     mpicc -O2 datatypes.c -o datatypes && mpiexec -n 2 ./datatypes [ITEMS...]
  *
  * A lead above 1 means that the datatype is faster. */
 #include <mpi.h>
@@ -61,7 +61,7 @@ static MPI_Datatype describe(enum shape shape, int items) {
 
 /* Seconds for one message. With the null datatype, it packs by hand. */
 static double ping_pong(enum shape shape, int items, MPI_Datatype type) {
-    int hops = 2 * ITEMS_PER_TRIAL / (items + 256), peer = 1 - rank;
+    int hops = 2 * ITEMS_PER_TRIAL / (items + 256), peer = 1 - rank, len = by_hand(shape, items, 1);
     MPI_Barrier(MPI_COMM_WORLD);
     double start = MPI_Wtime();
     for (int hop = 0; hop < hops; hop++) {
@@ -73,7 +73,7 @@ static double ping_pong(enum shape shape, int items, MPI_Datatype type) {
         } else if (sending) {
             MPI_Send(packed, by_hand(shape, items, 1), MPI_BYTE, peer, 0, MPI_COMM_WORLD);
         } else {
-            MPI_Recv(packed, sizeof packed, MPI_BYTE, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            MPI_Recv(packed, len, MPI_BYTE, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
             by_hand(shape, items, 0);
         }
     }
@@ -112,19 +112,21 @@ static void compare(enum shape shape, int items) {
         manual[trial] = ping_pong(shape, items, MPI_DATATYPE_NULL) * 1e6;
     }
     if (rank == 0)
-        printf("%-8s %7d %9d %12.2f %12.2f %5.2f\n", (char *[]){"vector", "indexed", "struct"}[shape],
+        printf("%-8s %7d %9d %12.3f %12.3f %5.2f\n", (char *[]){"vector", "indexed", "struct"}[shape],
                items, by_hand(shape, items, 1), median(typed), median(manual),
                median(manual) / median(typed));
     MPI_Type_free(&type);
 }
 
-int main(void) {
+int main(int argc, char **argv) {
     int size;
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    if (size != 2) {
-        fputs("run this on 2 ranks\n", stderr);
+    int is_valid = size == 2;
+    for (int i = 1; i < argc; i++) is_valid &= atol(argv[i]) >= 1 && atol(argv[i]) <= MOST_ITEMS;
+    if (!is_valid) {
+        fprintf(stderr, "run this on 2 ranks, with 1 to %d items\n", MOST_ITEMS);
         MPI_Abort(MPI_COMM_WORLD, 2);
     }
     for (int i = 0, next = 0; i < MOST_ITEMS; i++) {
@@ -133,8 +135,10 @@ int main(void) {
         next += lengths[i] + 1 + rand() % 3;
     }
     if (rank == 0) puts("shape      items     bytes  datatype us   by hand us  lead");
-    for (enum shape shape = 0; shape < SHAPES; shape++)
-        for (int items = 8; items <= MOST_ITEMS; items *= 32) compare(shape, items);
+    for (enum shape shape = 0; shape < SHAPES; shape++) {
+        for (int i = 1; i < argc; i++) compare(shape, atoi(argv[i]));
+        for (int items = 8; argc == 1 && items <= MOST_ITEMS; items *= 32) compare(shape, items);
+    }
     MPI_Finalize();
     return 0;
 }

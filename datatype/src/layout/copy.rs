@@ -3,6 +3,7 @@
 //! Every function here has one safety contract: each run that it is given is valid at both ends,
 //! writable at the end that is copied to, and the ends do not overlap.
 
+use std::mem::MaybeUninit;
 use std::ptr::copy_nonoverlapping;
 
 /// The two ends of a copy, which goes from memory to the packed stream if `PACK`, and else back.
@@ -18,6 +19,19 @@ impl<const PACK: bool> Ends<PACK> {
         Self {
             memory: self.memory.wrapping_offset(memory),
             packed: self.packed.wrapping_add(packed),
+        }
+    }
+
+    /// When unpacking, asks for packed bytes that will soon be needed. They often lie in another
+    /// core's cache, and the many small stores leave the processor little room to run ahead by itself.
+    #[inline(always)]
+    pub fn read_ahead(self) {
+        #[cfg(target_arch = "x86_64")]
+        if !PACK {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            const DISTANCE: usize = 2048;
+            // SAFETY: a prefetch changes nothing, and every x86-64 processor has this one.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(self.packed.wrapping_add(DISTANCE).cast()) };
         }
     }
 
@@ -83,7 +97,60 @@ pub(super) unsafe fn run<const PACK: bool>(ends: Ends<PACK>, len: usize) {
     }
 }
 
+/// Copies `count` runs of `len` bytes, `stride` apart in memory and adjacent when packed.
+#[inline(always)]
+pub(super) unsafe fn column<const PACK: bool>(
+    ends: Ends<PACK>,
+    len: usize,
+    count: usize,
+    stride: isize,
+) {
+    // SAFETY: the module's contract, and each word is as long as the runs.
+    unsafe {
+        match len {
+            8 => column_of::<PACK, u64>(ends, count, stride),
+            4 => column_of::<PACK, u32>(ends, count, stride),
+            _ => strided(ends, len, count, stride, len),
+        }
+    }
+}
+
+/// Moves single values in groups, which share the cost of the loop and of reading ahead.
+#[inline(never)]
+unsafe fn column_of<const PACK: bool, Word: Copy>(
+    mut ends: Ends<PACK>,
+    count: usize,
+    stride: isize,
+) {
+    const GROUP: usize = 8;
+    let width = size_of::<Word>();
+    for _ in 0..count / GROUP {
+        ends.read_ahead();
+        // The bytes need not be initialised.
+        let at = |index: usize| {
+            ends.skip(stride.wrapping_mul(index as isize), 0).memory.cast::<MaybeUninit<Word>>()
+        };
+        let packed = ends.packed.cast::<[MaybeUninit<Word>; GROUP]>();
+        // SAFETY: `ends` is at the first of a whole group of the `count` runs.
+        unsafe {
+            if PACK {
+                packed.write_unaligned(std::array::from_fn(|index| at(index).read_unaligned()));
+            } else {
+                let words = packed.read_unaligned();
+                (0..GROUP).for_each(|index| at(index).write_unaligned(words[index]));
+            }
+        }
+        ends = ends.skip(stride.wrapping_mul(GROUP as isize), GROUP * width);
+    }
+    for _ in 0..count % GROUP {
+        // SAFETY: `ends` is at one of the runs that are left.
+        unsafe { ends.copy(width) };
+        ends = ends.skip(stride, width);
+    }
+}
+
 /// Copies `count` runs of `len` bytes, `stride` apart in memory and `pitch` apart when packed.
+#[inline(never)]
 pub(super) unsafe fn strided<const PACK: bool>(
     ends: Ends<PACK>,
     len: usize,
@@ -103,6 +170,7 @@ unsafe fn strided_loop<const PACK: bool, const MOVES: usize, const WIDTH: usize>
     pitch: usize,
 ) {
     for _ in 0..count {
+        ends.read_ahead();
         // SAFETY: `ends` is at one of the `count` runs.
         unsafe { ends.copy_as::<MOVES, WIDTH>(len) };
         ends = ends.skip(stride, pitch);
@@ -110,6 +178,7 @@ unsafe fn strided_loop<const PACK: bool, const MOVES: usize, const WIDTH: usize>
 }
 
 /// Copies a run of `len` bytes at each offset.
+#[inline(never)]
 pub(super) unsafe fn listed<const PACK: bool>(ends: Ends<PACK>, len: usize, offsets: &[isize]) {
     // SAFETY: the module's contract.
     unsafe { by_length!(len, listed_loop(ends, len, offsets)) }
@@ -122,7 +191,9 @@ unsafe fn listed_loop<const PACK: bool, const MOVES: usize, const WIDTH: usize>(
 ) {
     let len = if MOVES == 1 { WIDTH } else { len };
     for (index, &offset) in offsets.iter().enumerate() {
+        let ends = ends.skip(offset, index * len);
+        ends.read_ahead();
         // SAFETY: this is one of the listed runs.
-        unsafe { ends.skip(offset, index * len).copy_as::<MOVES, WIDTH>(len) };
+        unsafe { ends.copy_as::<MOVES, WIDTH>(len) };
     }
 }

@@ -5,6 +5,7 @@
 //! because a datatype may hold absolute addresses; the sums that are used were checked as bounds.
 
 mod copy;
+mod lease;
 mod sequence;
 #[cfg(target_arch = "x86_64")]
 mod sieve;
@@ -12,6 +13,7 @@ mod walk;
 
 use std::sync::Arc;
 
+pub(crate) use lease::Lease;
 pub(crate) use sequence::SequenceBuilder;
 
 /// A layout with no more runs than this is worth spelling out.
@@ -29,10 +31,10 @@ pub(crate) struct Layout {
 #[derive(Clone)]
 enum Shape {
     Run,
-    /// As many items as make up the size.
-    Repeat(Arc<Repeat>),
-    /// Runs of one length at these offsets.
-    EqualRuns(Arc<[isize]>),
+    /// So many items, which make up the size.
+    Repeat(Arc<Repeat>, usize),
+    /// Runs of this length at these offsets.
+    EqualRuns(usize, Arc<[isize]>),
     Runs(Arc<[Entry<isize>]>),
     Parts(Arc<[Entry<Layout>]>),
 }
@@ -45,8 +47,8 @@ struct Entry<T> {
     place: T,
 }
 
-#[derive(Clone, Copy)]
-struct Run {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Run {
     offset: isize,
     len: usize,
 }
@@ -56,7 +58,7 @@ pub(crate) struct Repeat {
     item: Layout,
     stride: isize,
     /// The item's runs, if they are few. Each is then copied for many items in one tight loop.
-    columns: Option<Box<[Run]>>,
+    pub columns: Option<Box<[Run]>>,
     #[cfg(target_arch = "x86_64")]
     sieve: Option<sieve::Sieve>,
 }
@@ -79,7 +81,7 @@ impl Repeat {
     }
 
     fn unmerged(self: &Arc<Self>, count: usize) -> Layout {
-        Layout { start: 0, size: count * self.item.size, shape: Shape::Repeat(self.clone()) }
+        Layout { start: 0, size: count * self.item.size, shape: Shape::Repeat(self.clone(), count) }
     }
 }
 
@@ -98,6 +100,14 @@ impl Layout {
         matches!(self.shape, Shape::Run)
     }
 
+    fn is_sieved(&self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        if let Shape::Repeat(repeat, _) = &self.shape {
+            return repeat.sieve.is_some();
+        }
+        false
+    }
+
     pub fn shifted(self, offset: isize) -> Self {
         Self { start: self.start.wrapping_add(offset), ..self }
     }
@@ -109,15 +119,17 @@ impl Layout {
 
     /// The copies without a new loop, if each just carries on where the last left off.
     fn merged(&self, count: usize, stride: isize) -> Option<Self> {
-        let seamless_stride = match &self.shape {
-            Shape::Run => Some(self.size as isize),
-            Shape::Repeat(inner) => {
-                inner.stride.checked_mul((self.size / inner.item.size) as isize)
+        let size = count * self.size;
+        match &self.shape {
+            _ if count == 1 => Some(self.clone()),
+            Shape::Run if self.size as isize == stride => Some(Self { size, ..self.clone() }),
+            Shape::Repeat(inner, items)
+                if inner.stride.checked_mul(*items as isize) == Some(stride) =>
+            {
+                Some(inner.unmerged(count * items).shifted(self.start))
             }
             _ => None,
-        };
-        (count == 1 || seamless_stride == Some(stride))
-            .then(|| Self { size: count * self.size, ..self.clone() })
+        }
     }
 
     /// All the runs in packed order, unless there are more than `FEW_RUNS`.
@@ -134,16 +146,14 @@ impl Layout {
         };
         match &self.shape {
             Shape::Run => add(0, self.size),
-            Shape::EqualRuns(offsets) => {
-                offsets.iter().try_for_each(|&offset| add(offset, self.size / offsets.len()))
-            }
+            Shape::EqualRuns(len, offsets) => offsets.iter().try_for_each(|&at| add(at, *len)),
             Shape::Runs(entries) => {
                 let add_entry = |begin, entry: &Entry<isize>| {
                     add(entry.place, entry.end - begin).map(|()| entry.end)
                 };
                 entries.iter().try_fold(0, add_entry).map(drop)
             }
-            Shape::Repeat(repeat) => (0..self.size / repeat.item.size).try_for_each(|index| {
+            Shape::Repeat(repeat, count) => (0..*count).try_for_each(|index| {
                 let item = repeat.stride.wrapping_mul(index as isize);
                 let columns = repeat.columns.as_ref()?;
                 columns.iter().try_for_each(|run| add(item.wrapping_add(run.offset), run.len))

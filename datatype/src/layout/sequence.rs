@@ -8,10 +8,14 @@ pub(crate) struct SequenceBuilder {
     parts: Vec<Layout>,
     /// The runs that follow `parts`, with neighbours joined.
     runs: Vec<Run>,
+    /// The only part so far, if it is quicker to copy as it is than as runs.
+    sole: Option<Layout>,
 }
 
 impl SequenceBuilder {
     pub fn push(&mut self, part: Layout) {
+        let is_first = self.parts.is_empty() && self.runs.is_empty();
+        self.sole = (is_first && part.is_sieved()).then(|| part.clone());
         if part.is_run() {
             self.push_run(Run { offset: part.start, len: part.size });
         } else if let Some(runs) = part.few_runs() {
@@ -38,6 +42,9 @@ impl SequenceBuilder {
     }
 
     pub fn finish(mut self) -> Layout {
+        if let Some(sole) = self.sole {
+            return sole;
+        }
         self.close_runs();
         if self.parts.len() <= 1 {
             return self.parts.pop().unwrap_or(Layout::run(0));
@@ -61,7 +68,8 @@ fn compile_runs(runs: &[Run]) -> Layout {
     if strides.all(|next| next == stride) {
         return Layout::run(first.len).repeated(runs.len(), stride).shifted(first.offset);
     }
-    Layout { start: 0, size, shape: Shape::EqualRuns(runs.iter().map(|run| run.offset).collect()) }
+    let offsets = runs.iter().map(|run| run.offset).collect();
+    Layout { start: 0, size, shape: Shape::EqualRuns(first.len, offsets) }
 }
 
 /// Turns lengths into running totals.

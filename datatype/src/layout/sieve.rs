@@ -19,7 +19,8 @@ pub(super) struct Sieve {
     offset: isize,
     mask: u64,
     /// How many items the window holds.
-    pub items: usize,
+    items: usize,
+    stride: usize,
 }
 
 impl Sieve {
@@ -38,36 +39,54 @@ impl Sieve {
         let moves: usize = runs.iter().map(|run| run.len.count_ones() as usize).sum();
         let usable =
             is_x86_feature_detected!("avx512vbmi2") && is_x86_feature_detected!("avx512bw");
-        (usable && items * moves >= 3).then_some(Self { offset, mask, items })
+        (usable && items * moves >= 3).then_some(Self { offset, mask, items, stride })
     }
 
-    /// Copies the items of `windows` windows. Masked moves never touch the bytes that they leave out.
+    /// Copies `count` items.
     ///
     /// # Safety
-    /// The items must be valid at both ends and `stride` apart, and writable where they are copied to.
+    /// The items must be valid at both ends, and writable where they are copied to.
     #[target_feature(enable = "avx512vbmi2,avx512bw")]
-    pub unsafe fn copy<const PACK: bool>(self, ends: Ends<PACK>, windows: usize, stride: isize) {
-        let len = self.mask.count_ones() as usize;
-        let (scattered, packed) = (self.mask, low_bits(len));
-        let mut ends = ends.skip(self.offset, 0);
-        let step = stride.wrapping_mul(self.items as isize);
-        for _ in 0..windows {
+    pub unsafe fn copy<const PACK: bool>(&self, ends: Ends<PACK>, mut count: usize) {
+        let Self { offset, mask, items, stride } = *self;
+        let (step, len) = ((stride * items) as isize, mask.count_ones() as usize);
+        let mut ends = ends.skip(offset, 0);
+        while count >= items {
             let ahead = ends.skip(step.wrapping_mul(AHEAD as isize), len * AHEAD);
             _mm_prefetch::<_MM_HINT_T0>(ahead.memory.cast());
-            _mm_prefetch::<_MM_HINT_T0>(ahead.packed.cast());
-            // SAFETY: the masks select just the bytes of this window's items, at either end.
-            unsafe {
-                if PACK {
-                    let bytes = _mm512_maskz_loadu_epi8(scattered, ends.memory.cast());
-                    let bytes = _mm512_maskz_compress_epi8(scattered, bytes);
-                    _mm512_mask_storeu_epi8(ends.packed.cast(), packed, bytes);
-                } else {
-                    let bytes = _mm512_maskz_loadu_epi8(packed, ends.packed.cast());
-                    let bytes = _mm512_maskz_expand_epi8(scattered, bytes);
-                    _mm512_mask_storeu_epi8(ends.memory.cast(), scattered, bytes);
-                }
+            if PACK {
+                _mm_prefetch::<_MM_HINT_T0>(ahead.packed.cast());
             }
-            ends = ends.skip(step, len);
+            ends.read_ahead();
+            // SAFETY: the mask selects just the bytes of the next items.
+            unsafe { copy_window(ends, mask) };
+            (ends, count) = (ends.skip(step, len), count - items);
+        }
+        if count > 0 {
+            // SAFETY: the mask is cut off where the first item that is not copied begins.
+            unsafe { copy_window(ends, mask & low_bits(count * stride)) };
+        }
+    }
+}
+
+/// Masked moves never touch the bytes that they leave out.
+///
+/// # Safety
+/// The bytes of memory that `mask` selects must be valid, as must so many packed bytes.
+#[inline]
+#[target_feature(enable = "avx512vbmi2,avx512bw")]
+unsafe fn copy_window<const PACK: bool>(ends: Ends<PACK>, mask: u64) {
+    let packed = low_bits(mask.count_ones() as usize);
+    // SAFETY: the caller's contract.
+    unsafe {
+        if PACK {
+            let bytes = _mm512_maskz_loadu_epi8(mask, ends.memory.cast());
+            let bytes = _mm512_maskz_compress_epi8(mask, bytes);
+            _mm512_mask_storeu_epi8(ends.packed.cast(), packed, bytes);
+        } else {
+            let bytes = _mm512_maskz_loadu_epi8(packed, ends.packed.cast());
+            let bytes = _mm512_maskz_expand_epi8(mask, bytes);
+            _mm512_mask_storeu_epi8(ends.memory.cast(), mask, bytes);
         }
     }
 }

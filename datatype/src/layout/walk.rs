@@ -18,6 +18,7 @@ const MIN_COLUMN: usize = 4;
 impl Repeat {
     /// # Safety
     /// The module's contract, with `out` as the packed end.
+    #[inline]
     pub unsafe fn pack(&self, base: *mut u8, range: Range<usize>, out: *mut u8) {
         // SAFETY: the caller's contract.
         unsafe { self.copy(Ends::<true> { memory: base, packed: out }, range) }
@@ -25,26 +26,36 @@ impl Repeat {
 
     /// # Safety
     /// The module's contract, with `bytes` as the packed end.
+    #[inline]
     pub unsafe fn unpack(&self, base: *mut u8, range: Range<usize>, bytes: *const u8) {
         // SAFETY: the caller's contract. Unpacking only reads the packed end.
         unsafe { self.copy(Ends::<false> { memory: base, packed: bytes.cast_mut() }, range) }
     }
 
+    #[inline(always)]
     unsafe fn copy<const PACK: bool>(&self, ends: Ends<PACK>, range: Range<usize>) {
-        // Most messages are one element, and short ones would feel the divisions below.
-        if range.end <= self.item.size && !range.is_empty() {
-            // SAFETY: the range lies within the first item.
-            return unsafe { self.item.copy(ends, range) };
+        // SAFETY: the caller's contract.
+        unsafe {
+            // Most messages are one element, and short ones would feel any search or division.
+            if range == (0..self.item.size) {
+                self.item.copy_whole(ends);
+            } else {
+                self.cut_and_copy(ends, range);
+            }
         }
+    }
+
+    #[inline(never)]
+    unsafe fn cut_and_copy<const PACK: bool>(&self, ends: Ends<PACK>, range: Range<usize>) {
         let Cut { head, whole, tail } = Cut::new(range, self.item.size);
         let at = |index: usize, done| ends.skip(self.stride.wrapping_mul(index as isize), done);
         let before_tail = head.len() + whole.len() * self.item.size;
         // SAFETY: the three pieces make up the range, and `at` finds each one's item and packed bytes.
         unsafe {
-            self.copy_items(at(whole.start, head.len()), whole.len());
             if !head.is_empty() {
-                self.item.copy(at(whole.start - 1, 0), head);
+                self.item.copy(at(whole.start - 1, 0), head.clone());
             }
+            self.copy_items(at(whole.start, head.len()), whole.len());
             if !tail.is_empty() {
                 self.item.copy(at(whole.end, before_tail), tail);
             }
@@ -52,32 +63,34 @@ impl Repeat {
     }
 
     /// Copies `count` whole items.
-    unsafe fn copy_items<const PACK: bool>(&self, mut ends: Ends<PACK>, count: usize) {
-        let size = self.item.size;
+    #[inline(always)]
+    unsafe fn copy_items<const PACK: bool>(&self, ends: Ends<PACK>, count: usize) {
         #[cfg(target_arch = "x86_64")]
-        let count = self.sieve.map_or(count, |sieve| {
-            let (windows, rest) = (count / sieve.items, count % sieve.items);
-            // SAFETY: the sieve was made from the item's runs, for a processor that has its
-            // instructions, and the windows hold no more than `count` items.
-            unsafe { sieve.copy(ends, windows, self.stride) };
-            ends = ends.skip(self.stride * (count - rest) as isize, size * (count - rest));
-            rest
-        });
-        match self.columns.as_deref() {
-            // SAFETY: the columns are the item's runs.
-            Some(columns) if count >= MIN_COLUMN => unsafe {
-                self.copy_columns(columns, ends, count);
-            },
-            _ => {
-                for _ in 0..count {
-                    // SAFETY: `ends` is at one of the `count` items.
-                    unsafe { self.item.copy(ends, 0..size) };
-                    ends = ends.skip(self.stride, size);
-                }
+        if let Some(sieve) = &self.sieve {
+            // SAFETY: the sieve was made from the item's runs and this stride, for a processor that
+            // has its instructions.
+            return unsafe { sieve.copy(ends, count) };
+        }
+        // SAFETY: the columns are the item's runs.
+        unsafe {
+            match self.columns.as_deref() {
+                Some([run]) => copy::column(ends.skip(run.offset, 0), run.len, count, self.stride),
+                Some(columns) if count >= MIN_COLUMN => self.copy_columns(columns, ends, count),
+                _ => self.copy_one_by_one(ends, count),
             }
         }
     }
 
+    #[inline(never)]
+    unsafe fn copy_one_by_one<const PACK: bool>(&self, mut ends: Ends<PACK>, count: usize) {
+        for _ in 0..count {
+            // SAFETY: `ends` is at one of the `count` items.
+            unsafe { self.item.copy_whole(ends) };
+            ends = ends.skip(self.stride, self.item.size);
+        }
+    }
+
+    #[inline(never)]
     unsafe fn copy_columns<const PACK: bool>(
         &self,
         columns: &[Run],
@@ -85,10 +98,6 @@ impl Repeat {
         count: usize,
     ) {
         let (size, stride) = (self.item.size, self.stride);
-        if let [run] = columns {
-            // SAFETY: the one run of each of `count` items.
-            return unsafe { copy::strided(ends.skip(run.offset, 0), size, count, stride, size) };
-        }
         let batch = (COLUMN_BATCH / size.max(stride.unsigned_abs())).max(2 * MIN_COLUMN);
         for first in (0..count).step_by(batch) {
             let mut ends = ends.skip(stride.wrapping_mul(first as isize), first * size);
@@ -103,6 +112,22 @@ impl Repeat {
 }
 
 impl Layout {
+    /// Copies all of it. Each arm is a jump to a loop, so that this saves no registers.
+    #[inline(never)]
+    unsafe fn copy_whole<const PACK: bool>(&self, ends: Ends<PACK>) {
+        let ends = ends.skip(self.start, 0);
+        // SAFETY: each arm narrows the caller's contract to the shape's members.
+        unsafe {
+            match &self.shape {
+                Shape::Run => copy::run(ends, self.size),
+                Shape::Repeat(repeat, count) => repeat.copy_items(ends, *count),
+                Shape::EqualRuns(len, offsets) => copy::listed(ends, *len, offsets),
+                Shape::Runs(runs) => copy_runs(runs, ends, 0),
+                Shape::Parts(parts) => copy_parts(parts, ends, 0),
+            }
+        }
+    }
+
     /// Copies a range that is not empty.
     unsafe fn copy<const PACK: bool>(&self, ends: Ends<PACK>, range: Range<usize>) {
         let ends = ends.skip(self.start, 0);
@@ -110,18 +135,44 @@ impl Layout {
         unsafe {
             match &self.shape {
                 Shape::Run => copy_run(ends, 0, range),
-                Shape::Repeat(repeat) => repeat.copy(ends, range),
-                Shape::EqualRuns(offsets) => {
-                    copy_equal_runs(offsets, self.size / offsets.len(), ends, range);
+                Shape::Repeat(repeat, _) => repeat.cut_and_copy(ends, range),
+                Shape::EqualRuns(len, offsets) => copy_equal_runs(offsets, *len, ends, range),
+                Shape::Runs(runs) => {
+                    copy_entries(runs, ends, range, copy_runs, |&at, ends, part| {
+                        copy_run(ends, at, part);
+                    })
                 }
-                Shape::Runs(runs) => for_entries(runs, range, |&offset, done, range| {
-                    copy_run(ends.skip(0, done), offset, range);
-                }),
-                Shape::Parts(parts) => for_entries(parts, range, |part, done, range| {
-                    part.copy(ends.skip(0, done), range);
-                }),
+                Shape::Parts(parts) => {
+                    copy_entries(parts, ends, range, copy_parts, |it, ends, part| {
+                        it.copy(ends, part);
+                    })
+                }
             }
         }
+    }
+}
+
+/// Copies whole runs, of which the first is at the packed offset `begin`.
+#[inline(never)]
+unsafe fn copy_runs<const PACK: bool>(
+    runs: &[Entry<isize>],
+    mut ends: Ends<PACK>,
+    mut begin: usize,
+) {
+    for &Entry { end, place } in runs {
+        ends.read_ahead();
+        // SAFETY: `ends` is at this run's packed bytes.
+        unsafe { copy::run(ends.skip(place, 0), end - begin) };
+        (ends, begin) = (ends.skip(0, end - begin), end);
+    }
+}
+
+/// As [`copy_runs`], for parts.
+#[inline(never)]
+unsafe fn copy_parts<const PACK: bool>(parts: &[Entry<Layout>], ends: Ends<PACK>, begin: usize) {
+    for Entry { end, place } in parts {
+        // SAFETY: these are the part's packed bytes.
+        unsafe { place.copy_whole(ends.skip(0, end - place.size - begin)) };
     }
 }
 
@@ -153,25 +204,26 @@ unsafe fn copy_equal_runs<const PACK: bool>(
     }
 }
 
-/// Visits the entries that a range, not empty, touches: each with the number of bytes of the range
-/// that come before it, and its own part of the range.
+/// Copies a range that is not empty: its first and last entries by `copy_part`, which is given each
+/// one's own part of the range, and those between by `copy_whole`.
 #[inline(always)]
-fn for_entries<T>(
+unsafe fn copy_entries<T, const PACK: bool>(
     entries: &[Entry<T>],
+    ends: Ends<PACK>,
     range: Range<usize>,
-    mut visit: impl FnMut(&T, usize, Range<usize>),
+    copy_whole: unsafe fn(&[Entry<T>], Ends<PACK>, usize),
+    copy_part: impl Fn(&T, Ends<PACK>, Range<usize>),
 ) {
-    let first =
-        if range.start == 0 { 0 } else { entries.partition_point(|it| it.end <= range.start) };
-    let mut skipped = range.start - entries[..first].last().map_or(0, |previous| previous.end);
-    let mut position = range.start;
-    for entry in &entries[first..] {
-        let end = entry.end.min(range.end);
-        visit(&entry.place, position - range.start, skipped..skipped + (end - position));
-        if end == range.end {
-            break;
-        }
-        (position, skipped) = (end, 0);
+    let first = entries.partition_point(|it| it.end <= range.start);
+    let last = first + entries[first..].partition_point(|it| it.end < range.end);
+    let begin_of = |index: usize| entries[..index].last().map_or(0, |previous| previous.end);
+    let at = |position: usize| ends.skip(0, position - range.start);
+    let (begin, end) = (begin_of(first), entries[first].end.min(range.end));
+    copy_part(&entries[first].place, ends, range.start - begin..end - begin);
+    if last > first {
+        // SAFETY: these entries lie wholly in the range, from `end` on.
+        unsafe { copy_whole(&entries[first + 1..last], at(end), end) };
+        copy_part(&entries[last].place, at(begin_of(last)), 0..range.end - begin_of(last));
     }
 }
 
