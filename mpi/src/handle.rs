@@ -235,10 +235,23 @@ pub fn remove<H: Kind>(handle: H) -> Result<Arc<H::Object>> {
     let mut vacancies = lock(&VACANCIES);
     let slot = Slot::of(handle).ok_or_else(|| invalid(handle))?;
     slot.handle.store(0, Relaxed);
-    vacancies.freed.push((handle.bits() + (1 << GENERATION_SHIFT)) & BELOW_KIND);
+    vacancies.freed.push(successor(handle));
     // SAFETY: The slot held a handle of this kind, so `fill` stored an `Arc` of this type. The lock
     // lets only one caller see it live and take it.
     Ok(unsafe { Arc::from_raw(slot.object.load(Relaxed).cast()) })
+}
+
+/// Lets the slot of a freed handle give that handle out once more, unless it has been used since.
+pub fn rewind<H: Kind>(freed: H) {
+    if let Some(next) = lock(&VACANCIES).freed.last_mut().filter(|next| **next == successor(freed))
+    {
+        *next = freed.bits() & BELOW_KIND;
+    }
+}
+
+/// The generation and index of the next handle in the same slot.
+fn successor<H: Handle>(handle: H) -> usize {
+    (handle.bits() + (1 << GENERATION_SHIFT)) & BELOW_KIND
 }
 
 /// The index of a live handle that is not predefined.

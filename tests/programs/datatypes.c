@@ -202,6 +202,44 @@ static void mistakes_are_errors(void) {
     FAILS(MPI_ERR_TYPE, MPI_Type_commit(&stale));
 }
 
+static MPI_Datatype column(int count, int stride, MPI_Datatype of) {
+    MPI_Datatype type;
+    OK(MPI_Type_vector(count, 1, stride, of, &type));
+    return committed(type);
+}
+
+static void is_refused(MPI_Datatype stale) {
+    MPI_Datatype made;
+    int ints[16] = {0};
+    FAILS(MPI_ERR_TYPE, MPI_Send(ints, 1, stale, MPI_PROC_NULL, 0, WORLD));
+    FAILS(MPI_ERR_TYPE, MPI_Type_create_struct(1, (int[]){1}, (MPI_Aint[]){0}, &stale, &made));
+    FAILS(MPI_ERR_TYPE, MPI_Type_free(&stale));
+}
+
+static void a_freed_handle_is_reissued_only_for_the_same_type(void) {
+    const struct {
+        int count, stride;
+        MPI_Datatype of;
+    } others[] = {{3, 2, MPI_INT}, {2, 3, MPI_INT}, {2, -2, MPI_INT}, {2, 2, MPI_FLOAT}};
+    for (int i = 0; i < LENGTH(others); i++) {
+        MPI_Datatype type = column(2, 2, MPI_INT), stale = type;
+        OK(MPI_Type_free(&type));
+        is_refused(stale);
+        type = column(others[i].count, others[i].stride, others[i].of);
+        is_refused(stale);
+        OK(MPI_Type_free(&type));
+        type = column(2, 2, MPI_INT);
+        is_refused(stale);
+        stale = type;
+        OK(MPI_Type_free(&type));
+        OK(MPI_Type_create_indexed_block(2, 1, (int[]){0, 2}, MPI_INT, &type));
+        CHECK(type == stale);
+        OK(MPI_Type_free(&type));
+        is_refused(stale);
+    }
+}
+
 MAIN(CASE(layouts_may_differ), CASE(lengths_may_differ), CASE(fragments_split_values),
      CASE(a_reduction_outlives_its_handles), CASE(long_doubles_are_those_of_c),
-     CASE(a_large_type_tells_its_contents), CASE(mistakes_are_errors))
+     CASE(a_large_type_tells_its_contents), CASE(mistakes_are_errors),
+     CASE(a_freed_handle_is_reissued_only_for_the_same_type))

@@ -7,6 +7,7 @@ pub mod inquiry;
 pub mod matching;
 pub mod pack;
 pub mod recipe;
+mod reissue;
 
 use std::ops::Deref;
 use std::sync::Mutex;
@@ -137,10 +138,15 @@ pub unsafe fn plain_bytes(
     datatype: MPI_Datatype,
 ) -> Option<Bytes> {
     let size = handle::find(datatype)?.plain_size.load(Relaxed);
-    let len = size.checked_mul(count).filter(|&len| size != 0 && isize::try_from(len).is_ok())?;
+    let len = (size as isize).checked_mul(count as isize)?;
+    if len <= 0 || buf.addr() < FIRST_PAGE {
+        std::hint::cold_path();
+        if count != 0 || size == 0 {
+            return None;
+        }
+    }
     // SAFETY: The elements are these bytes, for which the caller vouches.
-    (buf.addr() >= FIRST_PAGE || len == 0)
-        .then(|| unsafe { Bytes::new(buf.cast_mut().cast(), len) })
+    Some(unsafe { Bytes::new(buf.cast_mut().cast(), len as usize) })
 }
 
 /// # Safety
@@ -187,7 +193,7 @@ pub fn mpi_type_free(datatype: Arg<Out<MPI_Datatype>>) -> Result<()> {
         let predefined = handle::get(datatype.get())?.recipe.is_predefined();
         ensure!(!predefined, MPI_ERR_TYPE, "a predefined datatype cannot be freed");
         attributes::delete_all(datatype.get())?;
-        handle::remove(datatype.replace(MPI_DATATYPE_NULL)).map(drop)
+        reissue::remove(datatype.replace(MPI_DATATYPE_NULL))
     })
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use weft_datatype::Datatype;
 
-use super::Type;
+use super::{Type, reissue};
 use crate::prelude::*;
 
 /// The list of a recipe that an argument belongs in. Its C type decides.
@@ -95,7 +95,7 @@ impl Recipe {
 
     /// Gives the type that was made from these arguments its handle.
     pub fn finish(self, datatype: Datatype, newtype: Out<MPI_Datatype>) -> Result<()> {
-        newtype.set(handle::insert(Type::new(datatype, self))?);
+        newtype.set(reissue::insert(Type::new(datatype, self))?);
         Ok(())
     }
 
