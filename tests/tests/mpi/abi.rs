@@ -19,10 +19,11 @@ fn our_include() -> PathBuf {
     prefix().join("include")
 }
 
-/// The header's declarations, with its macros applied.
+/// The header's declarations, with its macros applied, up to the functions that it defines itself.
 fn declarations(include: &Path) -> Vec<String> {
     let text = Job::new("gcc").args(["-E", "-P"]).arg(include.join("mpi.h")).succeeds();
-    text.split(';').map(|it| it.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+    let all = text.split(';').map(|it| it.split_whitespace().collect::<Vec<_>>().join(" "));
+    all.take_while(|it| !it.starts_with("static")).collect()
 }
 
 /// The name of the standard's function that `declaration` declares, if it does.
