@@ -13,6 +13,9 @@ static void ranks_tags_and_counts(void) {
     FAILS(MPI_ERR_TAG, MPI_Recv(&word, 1, MPI_INT, peer, -1, WORLD, IGNORE));
     FAILS(MPI_ERR_COUNT, MPI_Send(&word, -1, MPI_INT, peer, 0, WORLD));
     FAILS(MPI_ERR_COUNT, MPI_Send_c(&word, INT64_MAX / 2, MPI_INT, peer, 0, WORLD));
+    FAILS(MPI_ERR_COUNT, MPI_Send(&word, -1, MPI_DOUBLE_INT, peer, 0, WORLD));
+    FAILS(MPI_ERR_COUNT, MPI_Send_c(&word, INT64_MAX / 2, MPI_DOUBLE_INT, peer, 0, WORLD));
+    FAILS(MPI_ERR_BUFFER, MPI_Recv(NULL, 2, MPI_DOUBLE_INT, peer, 0, WORLD, IGNORE));
     FAILS(MPI_ERR_COUNT, MPI_Waitall(-1, &request, MPI_STATUSES_IGNORE));
     FAILS(MPI_ERR_BUFFER, MPI_Send(NULL, 1, MPI_INT, peer, 0, WORLD));
     FAILS(MPI_ERR_BUFFER, MPI_Bsend(&word, 1, MPI_INT, peer, 0, WORLD));
@@ -65,6 +68,44 @@ static void freed_handles(void) {
     OK(MPI_Wait(&request, IGNORE));
 }
 
+static void ignore_error(MPI_Comm *comm, int *code, ...) {}
+static void ignore_operands(void *in, void *inout, int *count, MPI_Datatype *type) {}
+
+/* Frees an object and makes another, and then tries to use and to free the first. */
+#define STALE(Kind, class, make, use, free) \
+    do {                                    \
+        Kind handle, stale;                 \
+        OK(make);                           \
+        stale = handle;                     \
+        OK(free(&handle));                  \
+        FAILS(class, use);                  \
+        OK(make);                           \
+        FAILS(class, use);                  \
+        FAILS(class, free(&stale));         \
+        OK(free(&handle));                  \
+    } while (0)
+
+static void freed_handles_of_other_kinds(void) {
+    int other = 0;
+    MPI_Message message, stale_message;
+    STALE(MPI_Group, MPI_ERR_GROUP, MPI_Comm_group(WORLD, &handle), MPI_Group_size(stale, &word),
+          MPI_Group_free);
+    STALE(MPI_Info, MPI_ERR_INFO, MPI_Info_create(&handle), MPI_Info_set(stale, "a", "b"),
+          MPI_Info_free);
+    STALE(MPI_Op, MPI_ERR_OP, MPI_Op_create(ignore_operands, 1, &handle),
+          MPI_Reduce_local(&word, &other, 1, MPI_INT, stale), MPI_Op_free);
+    STALE(MPI_Errhandler, MPI_ERR_ERRHANDLER, MPI_Comm_create_errhandler(ignore_error, &handle),
+          MPI_Comm_set_errhandler(WORLD, stale), MPI_Errhandler_free);
+
+    for (int i = 0; i < 2; i++) OK(MPI_Send(&word, 1, MPI_INT, peer, 0, WORLD));
+    OK(MPI_Mprobe(peer, 0, WORLD, &message, IGNORE));
+    stale_message = message;
+    OK(MPI_Mrecv(&word, 1, MPI_INT, &message, IGNORE));
+    OK(MPI_Mprobe(peer, 0, WORLD, &message, IGNORE));
+    FAILS(MPI_ERR_REQUEST, MPI_Mrecv(&word, 1, MPI_INT, &stale_message, IGNORE));
+    OK(MPI_Mrecv(&word, 1, MPI_INT, &message, IGNORE));
+}
+
 static void unsupported_calls(void) {
     MPI_Session session;
     FAILS(MPI_ERR_UNSUPPORTED_OPERATION, MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session));
@@ -102,5 +143,5 @@ static void no_stray_message_was_sent(void) {
 }
 
 MAIN(CASE(ranks_tags_and_counts), CASE(foreign_handles), CASE(freed_handles),
-     CASE(unsupported_calls), CASE(a_handler_is_inherited_and_outlives_its_handle),
-     CASE(no_stray_message_was_sent))
+     CASE(freed_handles_of_other_kinds), CASE(unsupported_calls),
+     CASE(a_handler_is_inherited_and_outlives_its_handle), CASE(no_stray_message_was_sent))

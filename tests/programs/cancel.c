@@ -2,7 +2,7 @@
 #include "cases.h"
 #include <pthread.h>
 
-enum { ROUNDS = 400, LARGE = 1 << 17, DATA = 1, VERDICT = 2 };
+enum { EACH_WAY = 150, LARGE = 1 << 17, DATA = 1, VERDICT = 2 };
 static int out[LARGE], in[LARGE];
 
 static int cancel_and_wait(MPI_Request *request) {
@@ -18,8 +18,9 @@ static void start_send(int round, MPI_Request *request) {
     else OK(MPI_Issend(out, 1, MPI_INT, peer, DATA, WORLD, request));
 }
 
-static void dawdle(void) {
-    for (int flag, turns = rand() % 8; turns > 0; turns--) MPI_Iprobe(peer, 9, WORLD, &flag, IGNORE);
+static void dawdle(int turns) {
+    int flag;
+    for (turns += rand() % 8; turns > 0; turns--) MPI_Iprobe(peer, 9, WORLD, &flag, IGNORE);
 }
 
 static void an_unmatched_send_is_withdrawn(void) {
@@ -49,22 +50,23 @@ static void a_matched_send_is_not(void) {
     CHECK(!cancel_and_wait(&request) && in[LARGE - 1] == 1);
 }
 
-/* Whichever wins, both sides must agree: the message is received once, or not at all. */
+/* Whichever wins, both sides must agree: the message is received once, or not at all. The winner
+ * starts later the next time, which keeps the race close on any transport. */
 static void cancelling_races_the_match(void) {
-    int withdrawn = 0;
+    int withdrawn = 0, delay = 0;
     srand(rank + 1);
-    for (int round = 0; round < ROUNDS; round++) {
+    for (int round = 0; withdrawn < EACH_WAY || round - withdrawn < EACH_WAY; round++) {
         MPI_Request request;
         int cancelled;
         OK(MPI_Barrier(WORLD));
         if (rank == 0) {
             start_send(round, &request);
-            dawdle();
+            dawdle(delay);
             cancelled = cancel_and_wait(&request);
             OK(MPI_Send(&cancelled, 1, MPI_INT, peer, VERDICT, WORLD));
         } else {
             in[0] = in[LARGE - 1] = -1;
-            dawdle();
+            dawdle(-delay);
             OK(MPI_Irecv(in, LARGE, MPI_INT, peer, DATA, WORLD, &request));
             OK(MPI_Recv(&cancelled, 1, MPI_INT, peer, VERDICT, WORLD, IGNORE));
             CHECK(cancel_and_wait(&request) == cancelled);
@@ -72,8 +74,9 @@ static void cancelling_races_the_match(void) {
             CHECK(in[LARGE - 1] == (cancelled || round % 2 == 0 ? -1 : round));
         }
         withdrawn += cancelled;
+        delay += (cancelled ? 1 : -1) * (1 + abs(delay) / 4);
+        CHECK(abs(delay) < 1 << 24);
     }
-    if (rank == 0) printf("%d of %d sends were withdrawn\n", withdrawn, ROUNDS);
 }
 
 static void *cancel_elsewhere(void *request) {

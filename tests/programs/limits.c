@@ -20,6 +20,27 @@ static void a_message_past_4_gib(void) {
     free(data);
 }
 
+/* The sender's blocks overlap, so it needs little memory. */
+static void a_scattered_message_past_4_gib(void) {
+    enum { BLOCK = 1000003, BLOCKS = 4297 };
+    unsigned char *data = malloc(rank == 0 ? BLOCK + BLOCKS : (BLOCK + 1LL) * BLOCKS);
+    MPI_Datatype type;
+    CHECK(data);
+    OK(MPI_Type_vector(BLOCKS, BLOCK, rank == 0 ? 1 : BLOCK + 1, MPI_BYTE, &type));
+    OK(MPI_Type_commit(&type));
+    if (rank == 0) {
+        for (int i = 0; i < BLOCK + BLOCKS; i++) data[i] = i % 251;
+        OK(MPI_Send(data, 1, type, peer, 0, WORLD));
+    } else {
+        OK(MPI_Recv(data, 1, type, peer, 0, WORLD, IGNORE));
+        for (long block = 0; block < BLOCKS; block++)
+            for (int i = BLOCK - 1; i >= 0; i -= 50021)
+                CHECK(data[block * (BLOCK + 1) + i] == (block + i) % 251);
+    }
+    OK(MPI_Type_free(&type));
+    free(data);
+}
+
 static void the_largest_tag(void) {
     int *bound, flag, word;
     MPI_Status status;
@@ -88,5 +109,5 @@ static void objects_freed_while_in_use(void) {
     for (int i = 0; i < COUNT; i++) CHECK(in[i][0] == i && in[i][1] == 0);
 }
 
-MAIN(CASE(a_message_past_4_gib), CASE(the_largest_tag), CASE(many_communicators),
-     CASE(a_million_requests), CASE(objects_freed_while_in_use))
+MAIN(CASE(a_message_past_4_gib), CASE(a_scattered_message_past_4_gib), CASE(the_largest_tag),
+     CASE(many_communicators), CASE(a_million_requests), CASE(objects_freed_while_in_use))

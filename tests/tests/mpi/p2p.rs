@@ -36,7 +36,10 @@ fn buffered_partitioned_and_combined_requests_work() {
 
 #[test]
 fn a_message_can_pass_4_gib() {
-    passes_on_every_transport("limits", &["a_message_past_4_gib"]);
+    passes_on_every_transport(
+        "limits",
+        &["a_message_past_4_gib", "a_scattered_message_past_4_gib"],
+    );
 }
 
 #[test]
