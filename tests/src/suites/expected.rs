@@ -5,8 +5,8 @@ use super::{Library, Run};
 const EXPECTED: &str = include_str!("../../suites/expected-failures.txt");
 
 pub enum Verdict {
-    /// With how many tests the run held.
-    Passed(usize),
+    /// With how many tests the run held, and how many of those it skipped.
+    Passed { tests: usize, skipped: usize },
     /// With the reason that the list gives, which has just been confirmed.
     FailedAsExpected(&'static str),
     /// With a report.
@@ -20,8 +20,8 @@ fn excuse(run: &Run) -> Option<&'static str> {
 }
 
 const LIKE_MPICH: &str = "MPICH fails too";
-/// These reasons end with a text that the run must print.
-const SIGNS: [&str; 2] = ["needs ", "uses a freed handle "];
+/// This reason ends with a function, which the run must report as unsupported.
+const NEEDS: &str = "needs ";
 
 /// Performs a run. An expected failure counts as such only if its reason holds.
 pub fn judge(run: &Run, library: Library, seconds: u64) -> Verdict {
@@ -30,20 +30,26 @@ pub fn judge(run: &Run, library: Library, seconds: u64) -> Verdict {
     let excuse = excuse(run);
     let seconds = if excuse == Some(LIKE_MPICH) { SHORT_LIMIT } else { seconds };
     let (passed, outcome) = run.perform(library, seconds);
-    let says = |text| outcome.stderr.contains(text) || outcome.stdout.contains(text);
+    let says = |text: &str| outcome.stderr.contains(text) || outcome.stdout.contains(text);
     let holds = |excuse: &'static str| match excuse {
         LIKE_MPICH => !run.perform(Library::Reference, seconds).0,
-        _ => SIGNS.iter().find_map(|start| excuse.strip_prefix(start)).is_some_and(says),
+        _ => excuse.strip_prefix(NEEDS).is_some_and(|function| {
+            says(&format!("{function}: ")) && says("MPI_ERR_UNSUPPORTED_OPERATION")
+        }),
     };
     match excuse {
-        _ if passed => Verdict::Passed(tests_in(&outcome.stderr)),
+        _ if passed => count_tests(&outcome.stderr),
         Some(excuse) if holds(excuse) => Verdict::FailedAsExpected(excuse),
         _ => Verdict::Failed(outcome.to_string()),
     }
 }
 
-/// Python's test runner says how many tests it ran. Any other run is one test.
-fn tests_in(output: &str) -> usize {
-    let count = |line: &str| line.strip_prefix("Ran ")?.split(' ').next()?.parse().ok();
-    output.lines().find_map(count).unwrap_or(1)
+/// Python's test runner says how many tests it ran and skipped. Any other run is one test.
+fn count_tests(output: &str) -> Verdict {
+    let number_after = |start| {
+        let rest = output.lines().find_map(|line| line.strip_prefix(start))?;
+        rest.split([' ', ',', ')']).next()?.parse().ok()
+    };
+    let (tests, skipped) = (number_after("Ran "), number_after("OK (skipped="));
+    Verdict::Passed { tests: tests.unwrap_or(1), skipped: skipped.unwrap_or(0) }
 }

@@ -30,10 +30,6 @@ pub fn runs(list: &str) -> Vec<Run> {
 fn parse(list: &str, folder: &Path, line: &str) -> Option<Run> {
     let words: Vec<_> = line.split('#').next()?.split_whitespace().collect();
     let [program, ranks, settings @ ..] = &words[..] else { return None };
-    // The suite's own runner passes over these too, when it is told to keep to the standard.
-    if settings.iter().any(|setting| setting.eq_ignore_ascii_case("strict=false")) {
-        return None;
-    }
     let arguments: Vec<_> = settings.iter().filter_map(|word| word.strip_prefix("arg=")).collect();
     let name = format!("mpich/{list}/{program} {ranks} {}", arguments.join(" "));
     let words = [folder.join(program)].into_iter().chain(arguments.into_iter().map(Into::into));
