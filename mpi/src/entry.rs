@@ -40,3 +40,32 @@ mod exported {
 
     include!(concat!(env!("OUT_DIR"), "/entries.rs"));
 }
+
+#[cfg(test)]
+mod tests {
+    use std::ptr::null_mut;
+
+    use super::*;
+    use crate::lifecycle::runtime;
+
+    unsafe extern "C" {
+        fn MPI_Init(argc: *mut c_int, argv: *mut c_void) -> c_int;
+        safe fn MPI_Comm_set_errhandler(comm: MPI_Comm, handler: MPI_Errhandler) -> c_int;
+        safe fn MPI_Barrier(comm: MPI_Comm) -> c_int;
+        safe fn MPI_Finalize() -> c_int;
+    }
+
+    #[test]
+    fn a_panic_becomes_an_error_and_the_library_goes_on() {
+        // SAFETY: The standard allows both pointers to be null.
+        assert_eq!(unsafe { MPI_Init(null_mut(), null_mut()) }, MPI_SUCCESS);
+        assert_eq!(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN), MPI_SUCCESS);
+        let code = run("MPI_Send", MPI_COMM_WORLD, || {
+            let _held = runtime()?.pml.lock();
+            panic!("planted");
+        });
+        assert_eq!(code, MPI_ERR_INTERN);
+        assert_eq!(MPI_Barrier(MPI_COMM_WORLD), MPI_SUCCESS);
+        assert_eq!(MPI_Finalize(), MPI_SUCCESS);
+    }
+}
