@@ -34,15 +34,25 @@ impl Memory {
     }
 
     /// The word at `offset`, if that is aligned and inside.
-    #[inline]
+    #[inline(always)]
     pub fn word(&self, offset: usize) -> Option<&AtomicU64> {
-        self.range(offset, WORD).filter(|_| offset.is_multiple_of(WORD))?;
-        self.words.get(offset / WORD)
+        let is_whole = offset.is_multiple_of(WORD) && offset / WORD < self.len / WORD;
+        self.words.get(offset / WORD).filter(|_| is_whole)
     }
 
     /// Copies `bytes` in, if they fit.
     #[inline(always)]
     pub fn write(&self, offset: usize, bytes: &[u8]) -> Option<()> {
+        match bytes.try_into() {
+            Ok(word) if offset.is_multiple_of(WORD) => {
+                self.word(offset).map(|place| place.store(u64::from_ne_bytes(word), Relaxed))
+            }
+            _ => self.write_range(offset, bytes),
+        }
+    }
+
+    #[inline(never)]
+    fn write_range(&self, offset: usize, bytes: &[u8]) -> Option<()> {
         self.range(offset, bytes.len())?;
         let (head, rest) = bytes.split_at(head_len(offset, bytes.len()));
         let (whole, tail) = rest.as_chunks::<WORD>();

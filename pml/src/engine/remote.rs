@@ -167,7 +167,7 @@ impl Engine {
             self.then(request, move |engine, request| {
                 let outcome = engine.take_complete(request).outcome;
                 landed.is_whole = !matches!(outcome, Outcome::PeerLost(_));
-                engine.protocol.remote.mail.landed.push(landed);
+                engine.protocol.remote.mail.land(landed);
             });
         }
     }

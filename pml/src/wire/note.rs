@@ -96,6 +96,13 @@ const NO_HANDLER: u64 = 2;
 
 impl Note {
     pub const FIRST_KIND: u8 = kind::SHORT;
+    pub const SHORT: u8 = kind::SHORT;
+    pub const PUT_SIGNAL: u8 = kind::PUT_SIGNAL;
+
+    #[inline(always)]
+    pub fn kind_of(header: &Header) -> u8 {
+        header.0[0] as u8
+    }
 
     /// Whether this is the header of the note numbered `sequence`, from a peer with one rail.
     #[inline(always)]

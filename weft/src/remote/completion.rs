@@ -177,7 +177,7 @@ impl Queue {
         self.endpoint.wait(limit.into(), || {
             let mut entries = lock(&self.entries);
             let is_ready = entries.all.len() >= threshold || entries.failures > 0;
-            is_ready.then(|| Ok(std::mem::take(&mut *entries).all.into()))
+            is_ready.then(|| std::mem::take(&mut *entries).all.into())
         })
     }
 }
@@ -258,9 +258,10 @@ impl Counter {
     /// ```
     #[inline]
     pub fn wait(&self, threshold: u64, limit: impl Into<Option<Duration>>) -> Result<u64> {
-        self.endpoint.wait(limit.into(), || match self.tally.count.load(Acquire) {
+        let ended = self.endpoint.wait(limit.into(), || match self.tally.count.load(Acquire) {
             count if count >= threshold => Some(Ok(count)),
-            _ => self.tally.failure.get().cloned().map(Err),
-        })
+            _ => self.tally.failure.get().map(Err),
+        });
+        ended?.map_err(Error::clone)
     }
 }

@@ -267,16 +267,14 @@ impl Endpoint {
 
     /// Drives progress until `ready` answers, time runs out, or a loss dooms the job.
     #[inline(always)]
-    fn wait<T>(
-        self,
-        limit: Option<Duration>,
-        mut ready: impl FnMut() -> Option<Result<T>>,
-    ) -> Result<T> {
+    fn wait<T>(self, limit: Option<Duration>, mut ready: impl FnMut() -> Option<T>) -> Result<T> {
         may_block()?;
-        let check = |engine: &mut Engine| {
-            ready().or_else(|| Some(Err(Error::lost_in(engine.doomed_by()?, engine))))
-        };
-        self.pml.wait_within(limit, check).unwrap_or(Err(Error::TimedOut))
+        let check = |engine: &mut Engine| ready().map(Ok).or_else(|| engine.doomed_by().map(Err));
+        match self.pml.wait_within(limit, check) {
+            Some(Ok(value)) => Ok(value),
+            Some(Err(rank)) => Err(Error::lost(rank)),
+            None => Err(Error::TimedOut),
+        }
     }
 }
 

@@ -247,7 +247,7 @@ impl Region {
         limit: impl Into<Option<Duration>>,
     ) -> Result<u64> {
         let word = self.word(offset)?;
-        let reached = || Some(word.load(Acquire)).filter(|&value| value >= threshold).map(Ok);
+        let reached = || Some(word.load(Acquire)).filter(|&value| value >= threshold);
         self.0.endpoint.wait(limit.into(), reached)
     }
 

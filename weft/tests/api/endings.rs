@@ -6,10 +6,12 @@ use weft::{Error, Message, ProgressMode};
 /// Rank 1 does `mishap`, while rank 0 waits for it.
 #[track_caller]
 fn ends_the_job(text: &str, mishap: impl Fn(&Weft) -> Outcome) {
-    jobs(2)[0].fails_with(text, |weft| match weft.world().rank() {
-        0 => Ok(weft.world().probe(1, 99).map(drop)?),
-        _ => mishap(weft),
-    });
+    for job in jobs(2) {
+        job.fails_with(text, |weft| match weft.world().rank() {
+            0 => Ok(weft.world().probe(1, 99).map(drop)?),
+            _ => mishap(weft),
+        });
+    }
 }
 
 #[test]

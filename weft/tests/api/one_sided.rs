@@ -187,9 +187,11 @@ fn nothing_lands_after_a_revocation_that_interrupts_a_stream_of_puts() {
 
 #[test]
 fn a_refusal_that_no_flush_has_told_of_fails_the_end() {
-    jobs(2)[0].fails_with("has no region with this key", |weft| {
-        let (_, key) = regions(weft, 8)?;
-        weft.world().barrier()?;
-        Ok(weft.endpoint().put(&key, 0, &[1u8])?)
-    });
+    for job in jobs(2) {
+        job.fails_with("has no region with this key", |weft| {
+            let (_, key) = regions(weft, 8)?;
+            weft.world().barrier()?;
+            Ok(weft.endpoint().put(&key, 0, &[1u8])?)
+        });
+    }
 }

@@ -1,4 +1,4 @@
-//! Every feature in one job, which is also all that an emulated RDMA device has time for.
+//! Every feature in one job, where each meets what the others have left behind.
 
 use crate::*;
 

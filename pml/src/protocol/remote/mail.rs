@@ -8,7 +8,7 @@ use crate::{Fault, HOLD_LIMIT, Handler, Landing, PAYLOADS, Pattern};
 use rustc_hash::FxHashMap;
 use std::any::Any;
 use std::mem;
-use weft_btl::Rank;
+use weft_btl::{Rank, copy_bytes};
 use weft_datatype::Buffer;
 
 /// What a message with `len` bytes in its packet takes of a window, or of the hold.
@@ -38,6 +38,19 @@ struct Mailbox {
     bytes: Vec<u8>,
 }
 
+impl Mailbox {
+    #[inline(always)]
+    fn push(&mut self, letter: Letter, bytes: &[u8]) {
+        self.letters.push(letter);
+        self.bytes.reserve(bytes.len());
+        // SAFETY: there is room for the bytes at the end, and they are written before they count.
+        unsafe {
+            copy_bytes(bytes.as_ptr(), self.bytes.as_mut_ptr().add(self.bytes.len()), bytes.len());
+            self.bytes.set_len(self.bytes.len() + bytes.len());
+        }
+    }
+}
+
 /// A long message whose data has a place to go.
 pub(crate) struct Landed {
     letter: Letter,
@@ -60,11 +73,13 @@ pub(crate) struct Desk {
 
 pub(crate) struct Mail {
     places: FxHashMap<u32, u32>,
-    /// Handlers that have yet to be put on the desk.
-    newcomers: Vec<Box<dyn Handler>>,
+    /// The id and the place of the handler that had the last letter.
+    latest: Option<(u32, u32)>,
     desk: Option<Box<Desk>>,
-    inbox: Mailbox,
-    pub landed: Vec<Landed>,
+    /// Stands in for the desk while a thread has that.
+    tray: Desk,
+    /// The desk, or else the tray, has work.
+    has_work: bool,
     /// By the id of a handler that is not registered.
     held: FxHashMap<u32, Mailbox>,
     held_cost: u64,
@@ -75,10 +90,10 @@ impl Default for Mail {
     fn default() -> Self {
         Self {
             places: FxHashMap::default(),
-            newcomers: Vec::new(),
+            latest: None,
             desk: Some(Box::default()),
-            inbox: Mailbox::default(),
-            landed: Vec::new(),
+            tray: Desk::default(),
+            has_work: false,
             held: FxHashMap::default(),
             held_cost: 0,
             has_warned: false,
@@ -94,7 +109,18 @@ impl Mail {
 
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        self.inbox.letters.is_empty() && self.landed.is_empty()
+        !self.has_work
+    }
+
+    /// Where work goes.
+    #[inline(always)]
+    fn inbox(&mut self) -> &mut Desk {
+        self.has_work = true;
+        self.desk.as_deref_mut().unwrap_or(&mut self.tray)
+    }
+
+    pub fn land(&mut self, landed: Landed) {
+        self.inbox().landed.push(landed);
     }
 
     /// Gives the handler back if its id is taken.
@@ -104,13 +130,12 @@ impl Mail {
         }
         let place = self.places.len() as u32;
         self.places.insert(id, place);
-        self.newcomers.push(handler);
-        let held = self.held.remove(&id).unwrap_or_default();
-        for letter in held.letters {
-            self.held_cost -= letter.cost;
-            self.inbox.letters.push(Letter { handler: place, cost: 0, ..letter });
-        }
-        self.inbox.bytes.extend(held.bytes);
+        let Mailbox { letters, bytes } = self.held.remove(&id).unwrap_or_default();
+        self.held_cost -= letters.iter().map(|letter| letter.cost).sum::<u64>();
+        let Desk { handlers, batch, .. } = self.inbox();
+        handlers.push(handler);
+        batch.letters.extend(letters.iter().map(|&it| Letter { handler: place, cost: 0, ..it }));
+        batch.bytes.extend(bytes);
         Ok(())
     }
 
@@ -120,18 +145,49 @@ impl Mail {
         if self.is_empty() {
             return None;
         }
-        let mut desk = self.desk.take()?;
-        mem::swap(&mut desk.batch, &mut self.inbox);
-        if !self.newcomers.is_empty() || !self.landed.is_empty() {
-            desk.handlers.append(&mut self.newcomers);
-            desk.landed.append(&mut self.landed);
-        }
+        let desk = self.desk.take()?;
+        self.has_work = false;
         Some(desk)
+    }
+
+    /// Takes an empty desk back, and moves what has come meanwhile onto it.
+    #[inline(always)]
+    fn put_back(&mut self, mut desk: Box<Desk>) {
+        if self.has_work {
+            mem::swap(&mut desk.batch, &mut self.tray.batch);
+            desk.handlers.append(&mut self.tray.handlers);
+            desk.landed.append(&mut self.tray.landed);
+        }
+        // There is one desk, so there is nothing here to drop.
+        mem::forget(self.desk.replace(desk));
+    }
+
+    #[inline(always)]
+    fn place_of(&mut self, id: u32) -> Option<u32> {
+        match self.latest {
+            Some((latest, place)) if latest == id => Some(place),
+            _ => {
+                crate::out_of_line(move || Some(self.latest.insert((id, *self.places.get(&id)?)).1))
+            }
+        }
     }
 }
 
 fn payload_from(source: Rank, tag: i32) -> Pattern {
     Pattern { context: PAYLOADS, source: source as i32, tag, peer: Some(source) }
+}
+
+#[inline(never)]
+fn announce(
+    handler: &mut dyn Handler,
+    letter: &Letter,
+    header: &[u8],
+    (len, tag): (usize, i32),
+    landings: &mut Vec<(Pattern, Buffer, Landed)>,
+) {
+    let Landing { room, owner } = handler.announced(letter.source, header, len);
+    let landed = Landed { letter: *letter, header: header.to_vec(), owner, is_whole: false };
+    landings.push((payload_from(letter.source, tag), room.into(), landed));
 }
 
 impl Desk {
@@ -142,21 +198,18 @@ impl Desk {
             let (header, data);
             (header, bytes) = bytes.split_at(letter.header_len);
             (data, bytes) = bytes.split_at(letter.data_len);
-            let handler = &mut self.handlers[letter.handler as usize];
-            let Some((len, tag)) = letter.payload else {
-                handler.arrived(letter.source, header, data);
-                continue;
-            };
-            let Landing { room, owner } = handler.announced(letter.source, header, len);
-            let landed =
-                Landed { letter: *letter, header: header.to_vec(), owner, is_whole: false };
-            self.landings.push((payload_from(letter.source, tag), room.into(), landed));
+            let handler = &mut *self.handlers[letter.handler as usize];
+            match letter.payload {
+                None => handler.arrived(letter.source, header, data),
+                Some(payload) => announce(handler, letter, header, payload, &mut self.landings),
+            }
         }
         if !self.landed.is_empty() {
             self.report_landings();
         }
     }
 
+    #[inline(never)]
     fn report_landings(&mut self) {
         for Landed { letter, header, owner, .. } in self.landed.drain(..).filter(|it| it.is_whole) {
             self.handlers[letter.handler as usize].landed(letter.source, &header, owner);
@@ -200,11 +253,10 @@ impl Protocol {
     #[inline(always)]
     fn sort(&mut self, letter: Letter, bytes: &[u8]) {
         let mail = &mut self.remote.mail;
-        let Some(&handler) = mail.places.get(&letter.handler) else {
+        let Some(handler) = mail.place_of(letter.handler) else {
             return crate::out_of_line(move || self.hold(letter, bytes));
         };
-        mail.inbox.letters.push(Letter { handler, ..letter });
-        mail.inbox.bytes.extend_from_slice(bytes);
+        mail.inbox().batch.push(Letter { handler, ..letter }, bytes);
     }
 
     /// A held letter leaves its sender's window, so that it holds up no other handler's.
@@ -213,9 +265,7 @@ impl Protocol {
         let mail = &mut self.remote.mail;
         if mail.held_cost + letter.cost <= HOLD_LIMIT as u64 {
             mail.held_cost += letter.cost;
-            let held = mail.held.entry(letter.handler).or_default();
-            held.letters.push(letter);
-            return held.bytes.extend_from_slice(bytes);
+            return mail.held.entry(letter.handler).or_default().push(letter, bytes);
         }
         if !mem::replace(&mut mail.has_warned, true) {
             self.peers.chore(Chore::WarnOfHold(letter.handler));
@@ -251,7 +301,7 @@ impl Protocol {
         }
         desk.batch.letters.clear();
         desk.batch.bytes.clear();
-        self.remote.mail.desk = Some(desk);
+        self.remote.mail.put_back(desk);
     }
 
     #[inline]

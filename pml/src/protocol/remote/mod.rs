@@ -26,7 +26,7 @@ pub(crate) use target::Reply;
 use super::Protocol;
 use crate::slots::{Id, Slots};
 use crate::wire::{Note, Violation};
-use crate::{Fault, Memory};
+use crate::{Fault, Memory, out_of_line};
 use mail::Mail;
 use origin::Call;
 use rustc_hash::FxHashMap;
@@ -48,6 +48,8 @@ pub(crate) struct Remotes {
     /// The keys that we have on lease, by their owner and region.
     pub leases: FxHashMap<(Rank, u64), Key>,
     pub exposed: FxHashMap<u64, Exposed>,
+    /// The one of them that was last put to, and its name.
+    latest: Option<(u64, Arc<Memory>)>,
     /// Regions that wait for their leases to come back.
     revoked: FxHashMap<u64, Exposed>,
     /// Memory to let go of once the chores that deregister it are done.
@@ -115,18 +117,31 @@ impl Dealings {
 impl Protocol {
     /// Takes a note that is next in its sequence with less ado than any packet; false if it is not.
     #[inline(always)]
-    pub fn on_plain_note(&mut self, rank: Rank, header: &Header, mut payload: &[u8]) -> bool {
+    pub fn on_plain_note(&mut self, rank: Rank, header: &Header, payload: &[u8]) -> bool {
         let Some(peer) = self.peers.known(rank) else { return false };
         let sequence = &mut peer.sequence;
         if !Note::is_plain(header, sequence.received as u32) || sequence.has_early() || peer.lost {
             return false;
         }
         sequence.received += 1;
-        let note = Note::decode(header, &mut payload);
-        if let Err(violation) = note.and_then(|note| self.on_note(rank, note, payload)) {
-            self.lose_peer(rank, violation.to_string());
+        // Each copy is compiled for the kinds that reach it, and so the first two are short.
+        match Note::kind_of(header) {
+            Note::SHORT => self.take_note(rank, header, payload),
+            Note::PUT_SIGNAL => self.take_note(rank, header, payload),
+            _ => out_of_line(move || self.take_note(rank, header, payload)),
         }
         true
+    }
+
+    #[inline(always)]
+    fn take_note(&mut self, rank: Rank, header: &Header, mut payload: &[u8]) {
+        let taken = match Note::decode(header, &mut payload) {
+            Ok(note) => self.on_note(rank, note, payload),
+            Err(violation) => Err(violation),
+        };
+        if let Err(violation) = taken {
+            out_of_line(move || self.lose_peer(rank, violation.to_string()));
+        }
     }
 
     #[inline(always)]

@@ -47,6 +47,7 @@ impl Protocol {
     /// Closes a region. Once the request is complete, no peer touches it again.
     pub fn revoke(&mut self, name: u64) -> Request {
         let Some(mut region) = self.remote.exposed.remove(&name) else { return Request::SENT };
+        self.remote.latest = None;
         let request = self.requests.begin(State::Running);
         region.revocation = request;
         region.lessees.iter().for_each(|&rank| self.reply(rank, Note::Revoke { region: name }));
@@ -77,18 +78,31 @@ impl Protocol {
         self.remote.exposed.get(&place.region).map(|region| &region.memory)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn on_put(&mut self, rank: Rank, place: Place, signal: Option<Signal>, data: &[u8]) {
-        let landed = self.memory(place).and_then(|memory| match signal {
-            None => memory.write(place.offset, data),
-            Some(Signal { offset, value }) => {
-                let flag = memory.word(offset)?;
-                memory.write(place.offset, data).map(|()| flag.store(value, Release))
-            }
-        });
-        if landed.is_none() {
+        if self.land(place, signal, data).is_none() {
             self.refuse(rank, Id::NONE, Fault::BadKey);
         }
+    }
+
+    /// Writes all of a put, or nothing.
+    #[inline(always)]
+    fn land(&mut self, place: Place, signal: Option<Signal>, data: &[u8]) -> Option<()> {
+        let memory = match &self.remote.latest {
+            Some((name, memory)) if *name == place.region => &**memory,
+            _ => self.make_latest(place.region)?,
+        };
+        let Some(Signal { offset, value }) = signal else {
+            return memory.write(place.offset, data);
+        };
+        let flag = memory.word(offset)?;
+        memory.write(place.offset, data).map(|()| flag.store(value, Release))
+    }
+
+    #[inline(never)]
+    fn make_latest(&mut self, name: u64) -> Option<&Memory> {
+        let memory = self.remote.exposed.get(&name)?.memory.clone();
+        Some(&self.remote.latest.insert((name, memory)).1)
     }
 
     pub(super) fn on_get(&mut self, rank: Rank, place: Place, len: usize, call: Id) {
