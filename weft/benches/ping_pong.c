@@ -4,7 +4,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-enum { ROUNDS = 40, TRIPS = 5000 };
+enum { ROUNDS = 40, TRIPS = 1000 };
 
 int main(void)
 {

@@ -2,9 +2,9 @@
 //!
 //!     make stage && cargo bench -p weft
 //!
-//! Handlers and regions slow a rank's tagged receives a little, so each ping-pong has a job to itself.
-//! The cores of a virtual machine may move apart at any time, so those jobs alternate with their
-//! baseline's, and the median ratio is reported.
+//! Every ping-pong carries eight bytes. The cores of a virtual machine may move apart at any time,
+//! so each takes turns with its baseline, and the median ratio is reported. C and Rust take turns
+//! by the job, and the others by the round within one job.
 
 use rustix::time::{ClockId, clock_gettime};
 use std::path::{Path, PathBuf};
@@ -17,8 +17,9 @@ use weft::{AnyError, Communicator, Message, Weft};
 type Result<T = ()> = std::result::Result<T, AnyError>;
 
 const ROUNDS: usize = 40;
-const TRIPS: u64 = 5000;
-const JOBS: usize = 9;
+const TRIPS: u64 = 1000;
+const JOBS: usize = 15;
+const TURNS: u64 = 400;
 const TASKS: u32 = 10_000;
 
 fn median(mut figures: Vec<f64>) -> f64 {
@@ -26,20 +27,42 @@ fn median(mut figures: Vec<f64>) -> f64 {
     figures[figures.len() / 2]
 }
 
-/// Prints the nanoseconds one way in the best `round`, which is told how many trips came before it
-/// and makes `TRIPS` more.
-fn time(world: &Communicator, mut round: impl FnMut(u64) -> Result) -> Result {
-    let mut best = Duration::MAX;
-    for done in 0..ROUNDS as u64 {
-        world.barrier()?;
-        let start = Instant::now();
-        round(done * TRIPS)?;
-        best = best.min(start.elapsed());
-    }
-    report(world, "", (best.as_nanos() as f64 / (2 * TRIPS) as f64).to_string());
+/// The nanoseconds one way in a `round` of `TRIPS` trips.
+fn time(world: &Communicator, round: impl FnOnce() -> Result) -> Result<f64> {
+    world.barrier()?;
+    let start = Instant::now();
+    round()?;
+    Ok(start.elapsed().as_nanos() as f64 / (2 * TRIPS) as f64)
+}
+
+/// Prints the best of the blocking rounds, as the C twin does.
+fn best_blocking(world: &Communicator) -> Result {
+    let times = (0..ROUNDS).map(|_| time(world, || blocking(world)));
+    let best = times.collect::<Result<Vec<_>>>()?.into_iter().fold(f64::MAX, f64::min);
+    report(world, "", best.to_string());
     Ok(())
 }
 
+/// The median time of the first in each pair, and its median ratio to the second.
+fn compare(pairs: impl Iterator<Item = Result<(f64, f64)>>, base: &str) -> Result<String> {
+    let pairs = pairs.collect::<Result<Vec<_>>>()?;
+    let time = median(pairs.iter().map(|(time, _)| *time).collect());
+    let ratio = median(pairs.iter().map(|(time, base)| time / base).collect());
+    Ok(format!("{time:.0} ns, {ratio:.2} x {base}"))
+}
+
+/// Lets `round`, which is told how many came before it, take turns with the blocking one.
+fn beside_blocking(
+    world: &Communicator,
+    name: &str,
+    mut round: impl FnMut(u64) -> Result,
+) -> Result {
+    let pair = |turn| Ok((time(world, || round(turn))?, time(world, || blocking(world))?));
+    report(world, &format!("{name} ping-pong"), compare((0..TURNS).map(pair), "blocking")?);
+    Ok(())
+}
+
+#[inline(never)]
 fn blocking(world: &Communicator) -> Result {
     let (rank, mut word) = (world.rank(), [0u64]);
     for _ in 0..TRIPS {
@@ -62,7 +85,7 @@ fn report(world: &Communicator, name: &str, figure: String) {
 
 fn awaited(world: &Communicator, tokio: &Runtime) -> Result {
     let (rank, tasks) = (world.rank(), world.to_async());
-    time(world, |_| {
+    beside_blocking(world, "awaited", |_| {
         tokio.block_on(async {
             let mut word = vec![0u64];
             for _ in 0..TRIPS {
@@ -109,8 +132,8 @@ fn signals(weft: &Weft) -> Result {
     let (world, endpoint) = (weft.world(), weft.endpoint());
     let (rank, region) = (world.rank(), endpoint.region(16)?);
     let other = world.all_gather(&[region.key()])?[1 - rank];
-    time(&world, |done| {
-        for trip in done + 1..=done + TRIPS {
+    beside_blocking(&world, "put_signal", |turn| {
+        for trip in turn * TRIPS + 1..(turn + 1) * TRIPS + 1 {
             if rank == 0 {
                 endpoint.put_signal(&other, 8, &[trip], 0, trip)?;
             }
@@ -136,11 +159,11 @@ fn active_messages(weft: &Weft) -> Result {
             ended.add(1);
         }
     })?;
-    time(&world, |done| {
+    beside_blocking(&world, "active message", |turn| {
         if world.rank() == 0 {
             endpoint.send(1, 1, &[], weft::as_bytes(&[2 * TRIPS - 1]))?;
         }
-        Ok(rounds.wait(done / TRIPS + 1, None).map(drop)?)
+        Ok(rounds.wait(turn + 1, None).map(drop)?)
     })
 }
 
@@ -171,7 +194,7 @@ fn wake_ups(weft: &Weft) -> Result {
 fn rank(weft: &Weft, part: &str) -> Result {
     let (world, tokio) = (weft.world(), Builder::new_current_thread().enable_all().build()?);
     match part {
-        "blocking" => time(&world, |_| blocking(&world)),
+        "blocking" => best_blocking(&world),
         "awaited" => awaited(&world, &tokio),
         "active message" => active_messages(weft),
         "put_signal" => signals(weft),
@@ -207,16 +230,11 @@ fn main() -> Result {
         (concat!(env!("CARGO_MANIFEST_DIR"), "/benches/ping_pong.c"), scratch.join("ping_pong"));
     output(Command::new(prefix.join("bin/mpicc")).args(["-O2", source, "-o"]).arg(&twin))?;
 
-    let best = |program, part| -> Result<f64> { Ok(job(program, part)?.trim().parse()?) };
-    for part in ["blocking", "awaited", "active message", "put_signal"] {
-        let (base, name) =
-            if part == "blocking" { (&twin, "the C ABI") } else { (&ours, "blocking") };
-        let pair = |_| Ok((best(&ours, part)?, best(base, "blocking")?));
-        let pairs = (0..JOBS).map(pair).collect::<Result<Vec<_>>>()?;
-        let time = median(pairs.iter().map(|(time, _)| *time).collect());
-        let ratio = median(pairs.iter().map(|(time, base)| time / base).collect());
-        println!("{:<28}{time:.0} ns, {ratio:.2} x {name}", format!("{part} ping-pong"));
+    let best = |program| -> Result<f64> { Ok(job(program, "blocking")?.trim().parse()?) };
+    let pairs = (0..JOBS).map(|_| Ok((best(&ours)?, best(&twin)?)));
+    println!("{:<28}{}", "blocking ping-pong", compare(pairs, "the C ABI")?);
+    for part in ["awaited", "active message", "put_signal", "waiting"] {
+        print!("{}", job(&ours, part)?);
     }
-    print!("{}", job(&ours, "waiting")?);
     Ok(())
 }
