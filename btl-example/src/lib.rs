@@ -103,16 +103,6 @@ impl Btl for Module {
         }
     }
 
-    fn send_inline(
-        &mut self,
-        descriptor: &mut Descriptor,
-        header: &Header,
-        payload: &[u8],
-    ) -> Result<Sent, Refusal> {
-        self.alloc(descriptor, payload.len())?.copy_from_slice(payload);
-        self.send(descriptor, header)
-    }
-
     fn alloc(&mut self, descriptor: &Descriptor, len: usize) -> Result<&mut [u8], Refusal> {
         if descriptor.peer != self.rank || self.link != Link::Open {
             return Err(Refusal::NotConnected);

@@ -114,6 +114,7 @@ impl Module {
         }
     }
 
+    #[inline(never)]
     fn report(&mut self, sweep: Sweep, sink: &mut dyn Sink) {
         self.announce(sink);
         self.completed.drain(..).for_each(|token| sink.completed(token, Ok(())));
@@ -151,17 +152,6 @@ impl Btl for Module {
             self.fragments = ByteQueue::default();
             self.completed.clear();
         }
-    }
-
-    #[inline]
-    fn send_inline(
-        &mut self,
-        descriptor: &mut Descriptor,
-        header: &Header,
-        payload: &[u8],
-    ) -> Result<Sent, Refusal> {
-        self.alloc(descriptor, payload.len())?.copy_from_slice(payload);
-        self.send(descriptor, header)
     }
 
     #[inline]

@@ -7,7 +7,7 @@ use std::os::fd::OwnedFd;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use weft_btl::sync::{AtomicU32, AtomicU64};
-use weft_btl::{Access, Key, Refusal, Span};
+use weft_btl::{Access, Key, Refusal, Regions, Span};
 
 /// Registrations beyond this many at once move through the ring instead.
 const REGISTRATIONS: usize = 16_384;
@@ -193,11 +193,12 @@ impl Lobby {
         len: usize,
         needed: Access,
     ) -> Result<Span, Refusal> {
-        let Key([id, address, whole]) = key;
-        self.registration(key)
-            .filter(|entry| id != 0 && entry.key.iter().map(|word| word.load(SeqCst)).eq(key.0))
-            .filter(|entry| needed == Access::Read || entry.writable.load(Relaxed) != 0)
-            .and_then(|_| Span { address: address as usize, len: whole as usize }.part(offset, len))
-            .ok_or(Refusal::BadKey)
+        let is_live = |entry: &&Registration| {
+            key.0[0] != 0 && entry.key.iter().map(|word| word.load(SeqCst)).eq(key.0)
+        };
+        let granted = self.registration(key).filter(is_live).map(|entry| {
+            if entry.writable.load(Relaxed) == 0 { Access::Read } else { Access::ReadWrite }
+        });
+        Regions::resolve(key, granted, (offset, len), needed)
     }
 }

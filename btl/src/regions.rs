@@ -42,8 +42,18 @@ impl Regions {
         len: usize,
         needed: Access,
     ) -> Result<Span, Refusal> {
+        Self::resolve(key, self.access(key), (offset, len), needed)
+    }
+
+    /// Like [`find`](Self::find), for a key whose owner has `granted` this access, if any.
+    pub fn resolve(
+        key: Key,
+        granted: Option<Access>,
+        (offset, len): (usize, usize),
+        needed: Access,
+    ) -> Result<Span, Refusal> {
         let Key([_, address, whole]) = key;
-        self.access(key)
+        granted
             .filter(|&granted| granted == Access::ReadWrite || needed == Access::Read)
             .and_then(|_| Span { address: address as usize, len: whole as usize }.part(offset, len))
             .ok_or(Refusal::BadKey)

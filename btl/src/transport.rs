@@ -30,7 +30,10 @@ pub trait Btl: Send {
         descriptor: &mut Descriptor,
         header: &Header,
         payload: &[u8],
-    ) -> Result<Sent, Refusal>;
+    ) -> Result<Sent, Refusal> {
+        self.alloc(descriptor, payload.len())?.copy_from_slice(payload);
+        self.send(descriptor, header)
+    }
 
     /// Lends room for a payload of `len` bytes, to pack into. The next call must be `send`, with
     /// the same descriptor. The order tag is left as it was.
