@@ -1,7 +1,6 @@
 //! Copying into memory that another core will read.
 
 /// From this length on, a string move repays the time that it takes to start.
-#[cfg(target_arch = "x86_64")]
 const STRING_MOVE_FROM: usize = 512;
 
 /// Asks for a line that is about to be written.
@@ -32,6 +31,14 @@ pub fn prefetch(line: *const u8) {
 #[inline(always)]
 pub fn lines(start: *const u8, len: usize) -> impl Iterator<Item = *const u8> {
     (0..len.div_ceil(64)).map(move |line| start.wrapping_add(64 * line))
+}
+
+/// Whether [`fill`] would take five times as long as usual. AMD's string move does if it writes
+/// less than a line ahead of where it reads, as seen within a page.
+#[inline(always)]
+pub fn would_crawl(room: *const u8, payload: &[u8]) -> bool {
+    let lead = room.addr().wrapping_sub(payload.as_ptr().addr()) % 4096;
+    payload.len() >= STRING_MOVE_FROM && (1..64).contains(&lead)
 }
 
 /// Fills room in a ring, whose lines the consumer's cache still holds.

@@ -3,20 +3,24 @@
 //! Two ranks that talk get a ring in each direction, in memory that has no name. Long messages are
 //! copied straight between the processes, by both at once, where the kernel allows that.
 
+mod contest;
 mod copy;
 mod errand;
+mod forecast;
 mod handshake;
 mod link;
 mod lobby;
 #[cfg(all(test, feature = "loom"))]
 mod models;
 mod module;
+mod pages;
 mod remote;
 mod ring;
 mod segment;
 mod switchboard;
 
 use module::Module;
+use pages::Pages;
 use ring::Shape;
 use weft_btl::{Attributes, Btl, Component, Job, Operations, Unusable};
 use weft_mca::{ByteSize, Settings};
@@ -36,20 +40,24 @@ weft_mca::params! {
     pub struct SmParams in "btl_sm" | "btl_vader" {
         /// Longest message that is sent before its receive is posted. Raising it saves a round
         /// trip, but makes receivers buffer more.
-        eager_limit: ByteSize = ByteSize::kib(64),
+        eager_limit: ByteSize = ByteSize::kib(256),
         /// Longest payload of one fragment. It is lowered to a quarter of the ring if need be.
         #[mca(range = 128..=1 << 20)]
         max_send_size: ByteSize = ByteSize::kib(64),
-        /// A longer message is cut into about four fragments, none shorter than this, so that the
-        /// receiver copies one out while the next goes in.
+        /// A longer message is cut into fragments, so that the receiver copies one out while the
+        /// next goes in. Their number grows with the square root of its length.
         #[mca(level = 5, range = 128..=1 << 20)]
         pipelining_from: ByteSize = ByteSize::kib(16),
-        /// Shortest message that is copied straight between processes if its sender is busy.
+        /// Shortest message that may be copied straight between processes.
         #[mca(level = 5)]
-        min_single_copy_size: ByteSize = ByteSize::kib(512),
+        min_single_copy_size: ByteSize = ByteSize::kib(256),
         /// Whether long messages may be copied straight between processes.
         #[mca(level = 3)]
         single_copy_mechanism: SingleCopy = SingleCopy::Cma,
+        /// Whether to ask the kernel for huge pages behind memory that keeps carrying long messages.
+        /// They make a copy between processes about three times as fast.
+        #[mca(level = 4)]
+        huge_pages: bool = true,
         /// About how much shared memory a rank uses if it sends to every rank on its host.
         #[mca(level = 5)]
         segment_size: ByteSize = ByteSize::mib(16),
@@ -94,7 +102,7 @@ impl Component for SharedMemory {
             min_rdma_size: params.min_single_copy_size.bytes(),
             max_rdma_size: isize::MAX as usize,
         };
-        let module = Module::new(job, attributes, shape);
+        let module = Module::new(job, attributes, shape, Pages::new(params.huge_pages));
         Ok(vec![Box::new(module.map_err(|error| Unusable::Absent(handshake::explain(&error)))?)])
     }
 }

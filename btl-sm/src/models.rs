@@ -2,6 +2,7 @@
 
 use crate::SharedMemory;
 use crate::module::Module;
+use crate::pages::Pages;
 use crate::ring::{Consumer, INLINE, Producer, Shape};
 use loom::cell::Cell;
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -33,11 +34,13 @@ fn stream_across_a_wrap(shape: Shape, len: usize) {
     let read = Arc::clone(&written);
     let producer = spawn(move || {
         for serial in 0..FRAGMENTS {
-            while producer.lend(len).map(|room| room.fill(serial)).is_none() {
+            let write = |room: &mut [u8]| {
+                room.fill(serial);
+                written.0[usize::from(serial % 2)].set(serial);
+            };
+            while !producer.push_with(&Header([serial.into(); 3]), len, 0, write) {
                 yield_now();
             }
-            written.0[usize::from(serial % 2)].set(serial);
-            producer.publish(&Header([serial.into(); 3]), false);
         }
     });
     for serial in 0..FRAGMENTS {
@@ -80,7 +83,8 @@ impl End {
         static ATTRIBUTES: LazyLock<Attributes> = LazyLock::new(|| {
             SharedMemory::open(&job(0), &Default::default()).unwrap()[0].attributes()
         });
-        let open = |rank| Module::new(&job(rank), *ATTRIBUTES, shape(1, 128)).unwrap();
+        let open =
+            |rank| Module::new(&job(rank), *ATTRIBUTES, shape(1, 128), Pages::new(false)).unwrap();
         let [mut a, mut b] = [0, 1].map(|rank| Self { module: open(rank), log: Log::default() });
         assert!(a.module.connect(1, b.module.address()));
         b.module.attend(&mut b.log);

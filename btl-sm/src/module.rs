@@ -2,6 +2,7 @@
 
 use crate::link::Link;
 use crate::lobby::Lobby;
+use crate::pages::Pages;
 use crate::ring::{Shape, Tripwire};
 use crate::switchboard::{Event, Switchboard};
 use rustix::io::Errno;
@@ -9,9 +10,10 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use weft_btl::fence::Heavy;
+use weft_btl::hint::likely;
 use weft_btl::{
-    Access, Attributes, Btl, Descriptor, Flow, Header, Job, Key, Rank, Refusal, Regions, Sent,
-    Sink, Span, Sweep, Transfer, Wakeups,
+    Access, Attributes, Btl, Descriptor, Flow, Header, Job, Key, Order, Rank, Refusal, Regions,
+    Sent, Sink, Span, Sweep, Transfer, Wakeups,
 };
 
 /// Polls between two looks for links that have gone quiet. Dropping those takes a heavy fence.
@@ -26,6 +28,8 @@ pub struct Module {
     watched: Vec<Rank>,
     /// Stands for the only watched link, from an idle poll until anything changes.
     tripwire: Option<Tripwire>,
+    /// The peer that was last heard from.
+    latest: Rank,
     lobby: Lobby,
     polls: u32,
     /// A handshake, a copy or a completion may be under way.
@@ -36,6 +40,9 @@ pub struct Module {
     staging: Vec<u8>,
     staged: usize,
     regions: Regions,
+    pages: Pages,
+    /// The latest registration, if it lies in huge pages.
+    in_huge_pages: Option<Key>,
     /// The latest registration, until a wait has begun after it.
     unoffered: Option<Key>,
     finished_puts: Vec<(Rank, u64)>,
@@ -43,13 +50,14 @@ pub struct Module {
 }
 
 impl Module {
-    pub fn new(job: &Job, attributes: Attributes, shape: Shape) -> io::Result<Self> {
+    pub fn new(job: &Job, attributes: Attributes, shape: Shape, pages: Pages) -> io::Result<Self> {
         let heavy = Heavy::among_processes();
         let (lobby, lobby_file) = Lobby::create(job.local_size)?;
         Ok(Self {
             links: (0..job.size).map(|_| None).collect(),
             watched: Vec::new(),
             tripwire: None,
+            latest: job.rank,
             lobby,
             polls: 0,
             has_side_work: false,
@@ -58,6 +66,8 @@ impl Module {
             staging: Vec::new(),
             staged: 0,
             regions: Regions::default(),
+            pages,
+            in_huge_pages: None,
             unoffered: None,
             finished_puts: Vec::new(),
             switchboard: Switchboard::new(job, shape, heavy.is_some(), lobby_file)?,
@@ -205,6 +215,14 @@ impl Module {
         self.link_for(descriptor, payload.len())?.push(descriptor, header, payload)
     }
 
+    /// A quick poll, when the only watched link has something.
+    #[inline(never)]
+    fn poll_only(&mut self, sink: &mut dyn Sink) -> bool {
+        (self.tripwire, self.latest) = (None, self.watched[0]);
+        self.deliver(self.latest, sink);
+        true
+    }
+
     /// A poll that may have something to look at.
     #[inline(never)]
     fn poll_thoroughly(&mut self, sweep: Sweep, sink: &mut dyn Sink) -> bool {
@@ -218,8 +236,8 @@ impl Module {
         let (mut happened, mut place) = (false, 0);
         while let Some(&rank) = self.watched.get(place) {
             place += 1;
-            if link(&mut self.links, rank).is_ok_and(|link| !link.incoming.is_idle()) {
-                happened = true;
+            if link(&mut self.links, rank).is_ok_and(|link| link.incoming.is_ready()) {
+                (happened, self.latest) = (true, rank);
                 while self.deliver(rank, sink) == Flow::Enough {
                     if sweep == Sweep::Quick {
                         // The next poll begins with another link, so that none is starved.
@@ -234,9 +252,10 @@ impl Module {
         if self.has_side_work {
             happened |= self.do_side_work(sweep, sink);
         }
-        if let (false, &[only]) = (happened, self.watched.as_slice()) {
-            self.tripwire =
-                link(&mut self.links, only).ok().and_then(|link| link.incoming.tripwire());
+        let is_quiet = !happened
+            && !link(&mut self.links, self.latest).is_ok_and(|link| link.incoming.read_ahead());
+        if let (true, &[only]) = (is_quiet, self.watched.as_slice()) {
+            self.tripwire = link(&mut self.links, only).ok().map(|link| link.incoming.tripwire());
         } else if self.watched.len() > ALWAYS_WATCHED {
             self.polls += 1;
             if self.polls == REVIEW_INTERVAL {
@@ -259,7 +278,10 @@ impl Module {
 
 #[inline(always)]
 fn link(links: &mut [Option<Box<Link>>], rank: Rank) -> Result<&mut Link, Refusal> {
-    links.get_mut(rank as usize).and_then(Option::as_deref_mut).ok_or(Refusal::NotConnected)
+    links.get_mut(rank as usize).and_then(Option::as_deref_mut).ok_or_else(|| {
+        std::hint::cold_path();
+        Refusal::NotConnected
+    })
 }
 
 fn watch(links: &mut [Option<Box<Link>>], watched: &mut Vec<Rank>, rank: Rank) {
@@ -300,7 +322,10 @@ impl Btl for Module {
     ) -> Result<Sent, Refusal> {
         // The commonest case has a copy of its own, which calls nothing and so saves no registers.
         match link(&mut self.links, descriptor.peer) {
-            Ok(link) if link.outgoing.has_slot_for(payload) => {
+            Ok(link)
+                if likely(descriptor.order == Order::NO_ORDER)
+                    && link.outgoing.has_slot_for(payload) =>
+            {
                 link.push(descriptor, header, payload)
             }
             _ => self.send_any(descriptor, header, payload),
@@ -309,7 +334,7 @@ impl Btl for Module {
 
     fn alloc(&mut self, descriptor: &Descriptor, len: usize) -> Result<&mut [u8], Refusal> {
         let link = self.link_for(descriptor, len)?;
-        if link.outgoing.lend(len).is_none() {
+        if !link.outgoing.has_room(len) {
             return Err(link.refuse());
         }
         // Small stores straight into the ring would each have to fetch the line from the consumer.
@@ -332,6 +357,7 @@ impl Btl for Module {
         let key = self.regions.insert(memory, access);
         if self.lobby.publish(key, access) {
             (self.unoffered, self.has_side_work) = (Some(key), true);
+            self.in_huge_pages = self.pages.note_use(memory).then_some(key);
             return Ok(key);
         }
         self.regions.remove(key);
@@ -363,7 +389,7 @@ impl Btl for Module {
         descriptor.clone().take_only_queue()?;
         let link = link(&mut self.links, descriptor.peer)?;
         if descriptor.may_decline {
-            link.get_or_decline(transfer)
+            link.get_or_decline(&self.regions, transfer, self.in_huge_pages == Some(transfer.local))
         } else {
             link.get(&self.regions, transfer)
         }?;
@@ -374,9 +400,11 @@ impl Btl for Module {
 
     fn poll(&mut self, sweep: Sweep, sink: &mut dyn Sink) -> bool {
         // SAFETY: `disconnect`, which alone drops a link, removes the tripwire.
-        let is_idle = self.tripwire.is_some_and(|tripwire| unsafe { tripwire.is_intact() })
-            && !(self.lobby.is_knocked() | self.has_side_work);
-        !is_idle && self.poll_thoroughly(sweep, sink)
+        match self.tripwire.filter(|_| !self.lobby.is_knocked() && !self.has_side_work) {
+            Some(tripwire) if unsafe { tripwire.is_intact() } => false,
+            Some(_) if sweep == Sweep::Quick => self.poll_only(sink),
+            _ => self.poll_thoroughly(sweep, sink),
+        }
     }
 
     fn wakeups(&self) -> Wakeups {

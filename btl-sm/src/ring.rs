@@ -6,6 +6,7 @@
 
 use crate::copy;
 use crate::errand::{ERRANDS, Errand};
+use crate::forecast::Forecast;
 use crate::segment::{Segment, Shareable};
 use bytemuck::{Pod, Zeroable};
 use std::cell::UnsafeCell;
@@ -14,6 +15,7 @@ use std::os::fd::OwnedFd;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use weft_btl::Header;
+use weft_btl::hint::likely;
 use weft_btl::sync::{AtomicU32, AtomicU64};
 
 /// The longest payload that shares its header's cache line.
@@ -24,10 +26,12 @@ const PAGE: usize = 4096;
 const WRITE_AHEAD: u32 = 4;
 /// A few microseconds.
 const PAUSES_WHEN_FULL: u32 = 128;
-/// The longest payload that a waiting consumer asks for ahead of time.
-const READ_AHEAD: usize = 1024;
-/// Marks a fragment that is for the transport itself.
+/// It does so too for payloads up to this long. For longer ones that costs more than it saves.
+const LONGEST_WRITTEN_AHEAD: usize = 640;
+/// Marks a fragment that is for the transport itself. Its payload is never inline.
 const INTERNAL: u32 = 1 << 31;
+/// Marks a payload that begins one line into its room.
+const INDENTED: u32 = 1 << 30;
 
 /// The sizes of a ring, both powers of two.
 #[repr(C)]
@@ -65,8 +69,8 @@ pub struct Apart<T>(pub T);
 /// All that the two ends share apart from the fragments.
 #[repr(C)]
 pub struct Control {
-    /// How far the consumer has come: slots in the low half, bulk bytes in the high half.
-    consumed: Apart<AtomicU64>,
+    /// How far the consumer has come, in slots and in bulk bytes.
+    consumed: Apart<[AtomicU32; 2]>,
     /// The consumer is not watching this ring, and wants to be told of the next fragment.
     pub wants_notice: Apart<AtomicU32>,
     /// The producer is going to sleep, and wants to be told when there is room.
@@ -153,16 +157,14 @@ impl Cursor {
 pub struct Producer {
     cursor: Cursor,
     /// The consumer's progress when we last looked. Looking costs a cache miss, so it is rare.
-    consumed: u64,
-    /// The length of the payload that has been lent, and the bulk position after it.
-    lent: (u32, u32),
+    consumed: [u32; 2],
 }
 
 impl Producer {
     pub fn create(shape: Shape) -> io::Result<(Self, OwnedFd)> {
         let (segment, file) = Segment::create(shape.len())?;
         let cursor = Cursor::new(segment, shape);
-        Ok((Self { cursor, consumed: 0, lent: (0, 0) }, file))
+        Ok((Self { cursor, consumed: [0; 2] }, file))
     }
 
     #[inline(always)]
@@ -172,24 +174,24 @@ impl Producer {
 
     #[inline(always)]
     fn has_slot(&self) -> bool {
-        self.cursor.position.wrapping_sub(self.consumed as u32) < self.cursor.shape.slots
+        self.cursor.position.wrapping_sub(self.consumed[0]) < self.cursor.shape.slots
     }
 
     #[inline(always)]
     fn fits(&self, len: usize, bulk_end: u32) -> bool {
-        let bulk_in_use = bulk_end.wrapping_sub((self.consumed >> 32) as u32);
+        let bulk_in_use = bulk_end.wrapping_sub(self.consumed[1]);
         self.has_slot() && (len <= INLINE || bulk_in_use <= self.cursor.shape.bulk)
     }
 
     /// Looks at the consumer's progress; true if there has been any since the last look.
     #[cold]
     pub fn refresh(&mut self) -> bool {
-        // Pairs with the Release in `Consumer::release`.
-        let consumed = self.control().consumed.0.load(Acquire);
+        // Pairs with the Releases in `Consumer::pop`.
+        let consumed = self.control().consumed.0.each_ref().map(|it| it.load(Acquire));
         let moved = std::mem::replace(&mut self.consumed, consumed) != consumed;
         // Each look takes the line from a consumer that is working through a full ring, and slows it
         // to one fragment a look. It has plenty to do, so stay away for a moment.
-        let in_use = self.cursor.position.wrapping_sub(consumed as u32);
+        let in_use = self.cursor.position.wrapping_sub(consumed[0]);
         if moved && in_use + self.cursor.shape.slots / 8 > self.cursor.shape.slots {
             (0..PAUSES_WHEN_FULL).for_each(|_| std::hint::spin_loop());
         }
@@ -203,7 +205,7 @@ impl Producer {
 
     /// Whether the consumer had taken everything at the last look.
     pub fn was_drained(&self) -> bool {
-        self.consumed as u32 == self.cursor.position
+        self.consumed[0] == self.cursor.position
     }
 
     /// Starts to take the next slot over from the consumer, which may be spinning on it.
@@ -212,50 +214,78 @@ impl Producer {
         copy::prefetch_for_write(std::ptr::from_ref(self.cursor.slot(0)).cast());
     }
 
-    /// Lends room for the next fragment's payload, if there is any.
+    /// Where the next payload goes, and the bulk position after it, if there is room.
     #[inline(always)]
-    pub fn lend(&mut self, len: usize) -> Option<&mut [u8]> {
+    fn find_room(&mut self, len: usize) -> Option<(*mut u8, u32)> {
         let (room, bulk_end) = match len {
             ..=INLINE => (self.cursor.slot(0).inline.get().cast(), self.cursor.bulk_position),
             _ if len <= self.cursor.shape.bulk as usize => self.cursor.next_bulk(len),
             _ => return None,
         };
-        if !(self.fits(len, bulk_end) || self.refresh() && self.fits(len, bulk_end)) {
-            return None;
-        }
-        self.lent = (len as u32, bulk_end);
-        // SAFETY: the room lies in the slot or the bulk ring, by the checks on `len` above. `fits`
-        // has shown that the consumer is done with it, and it stays away until `publish`.
-        Some(unsafe { std::slice::from_raw_parts_mut(room, len) })
+        (self.fits(len, bulk_end) || self.refresh() && self.fits(len, bulk_end))
+            .then_some((room, bulk_end))
     }
 
-    /// Sends the payload that `lend` has just lent.
+    /// Whether `push` is sure to take a payload of `len` bytes.
+    pub fn has_room(&mut self, len: usize) -> bool {
+        self.find_room(if len > INLINE { LINE + len } else { len }).is_some()
+    }
+
+    /// Sends a fragment whose payload `write` makes; false if there is no room.
     #[inline(always)]
-    pub fn publish(&mut self, header: &Header, internal: bool) {
-        let (slot, (len, bulk_end)) = (self.cursor.slot(0), self.lent);
+    pub fn push_with(
+        &mut self,
+        header: &Header,
+        len: usize,
+        marks: u32,
+        write: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        let indent = indent(marks);
+        let Some((room, bulk_end)) = self.find_room(indent + len) else { return false };
+        self.cursor.bulk_position = bulk_end;
+        let slot = self.cursor.slot(0);
+        // SAFETY: `find_room` has checked that the room lies in the slot or the bulk ring, and that
+        // the consumer is done with it and with the slot. It stays away until the slot is stamped.
+        unsafe {
+            write(std::slice::from_raw_parts_mut(room.add(indent), len));
+            slot.header.get().write(*header);
+        }
+        slot.len.store(len as u32 | marks, Relaxed);
         let next = self.cursor.position.wrapping_add(1);
-        // SAFETY: the slot is ours until it is stamped, as `lend` has shown.
-        unsafe { slot.header.get().write(*header) };
-        slot.len.store(len | if internal { INTERNAL } else { 0 }, Relaxed);
         slot.stamp.store(next, Release); // Pairs with the Acquire in `Consumer::is_ready`.
         copy::prefetch_for_write(std::ptr::from_ref(self.cursor.slot(WRITE_AHEAD)).cast());
-        (self.cursor.position, self.cursor.bulk_position) = (next, bulk_end);
+        if (INLINE + 1..=LONGEST_WRITTEN_AHEAD).contains(&len) {
+            let later = room.wrapping_add(WRITE_AHEAD as usize * len.next_multiple_of(LINE));
+            copy::lines(later, len).for_each(copy::prefetch_for_write);
+        }
+        self.cursor.position = next;
+        true
     }
 
     /// Sends a fragment; false if there is no room.
     #[inline(always)]
     pub fn push(&mut self, header: &Header, payload: &[u8], internal: bool) -> bool {
-        let Some(room) = self.lend(payload.len()) else { return false };
-        copy::fill(room, payload);
-        self.publish(header, internal);
-        true
+        let is_indented = payload.len() > INLINE
+            && copy::would_crawl(self.cursor.next_bulk(payload.len()).0, payload);
+        self.push_with(
+            header,
+            payload.len(),
+            if internal { INTERNAL } else { 0 } | if is_indented { INDENTED } else { 0 },
+            #[inline(always)]
+            |room| copy::fill(room, payload),
+        )
     }
 
     /// Whether a payload fits the next slot itself, and that is known to be free.
     #[inline(always)]
     pub fn has_slot_for(&self, payload: &[u8]) -> bool {
-        payload.len() <= INLINE && self.has_slot()
+        likely(payload.len() <= INLINE) && likely(self.has_slot())
     }
+}
+
+#[inline(always)]
+fn indent(marks: u32) -> usize {
+    if marks & INDENTED == 0 { 0 } else { LINE }
 }
 
 /// A fragment in the ring.
@@ -292,8 +322,7 @@ impl Tripwire {
 
 pub struct Consumer {
     cursor: Cursor,
-    /// The length of the last payload, if it was in the bulk ring and short.
-    expected: usize,
+    forecast: Forecast,
 }
 
 impl Consumer {
@@ -304,7 +333,8 @@ impl Consumer {
         {
             return Err(io::Error::other("its ring has an impossible size"));
         }
-        Ok(Self { cursor: Cursor::new(Segment::map(file, shape.len())?, shape), expected: 0 })
+        let cursor = Cursor::new(Segment::map(file, shape.len())?, shape);
+        Ok(Self { cursor, forecast: Forecast::default() })
     }
 
     #[inline(always)]
@@ -326,25 +356,23 @@ impl Consumer {
         self.cursor.slot(0).stamp.load(Acquire) == self.cursor.position.wrapping_add(1)
     }
 
-    /// Whether there is nothing to take. If so, it asks for the lines in which a payload like the
-    /// last would come, so that their misses overlap with that of its slot rather than follow it.
+    /// How many bytes of the bulk ring have been taken.
+    pub fn bulk_position(&self) -> u32 {
+        self.cursor.bulk_position
+    }
+
+    /// Asks for the lines in which the next payload should come; false if none is expected.
     #[inline(always)]
-    pub fn is_idle(&self) -> bool {
-        if self.is_ready() {
-            return false;
-        }
-        if self.expected != 0 {
-            copy::lines(self.cursor.next_bulk(self.expected).0, self.expected)
-                .for_each(copy::prefetch);
-        }
+    pub fn read_ahead(&mut self) -> bool {
+        let Some(len) = self.forecast.next() else { return false };
+        copy::lines(self.cursor.next_bulk(len).0, len).for_each(copy::prefetch);
         true
     }
 
-    /// A quicker form of `is_idle`, unless that has lines to ask for.
-    pub fn tripwire(&self) -> Option<Tripwire> {
-        let (stamp, awaited) =
-            ((&self.cursor.slot(0).stamp).into(), self.cursor.position.wrapping_add(1));
-        (self.expected == 0).then_some(Tripwire { stamp, awaited })
+    /// A quicker form of `is_ready`.
+    pub fn tripwire(&self) -> Tripwire {
+        let awaited = self.cursor.position.wrapping_add(1);
+        Tripwire { stamp: (&self.cursor.slot(0).stamp).into(), awaited }
     }
 
     /// Whether the next fragment, which must be ready, fits its slot.
@@ -356,31 +384,42 @@ impl Consumer {
     /// Shows the next fragment to `take`, and then gives its room back.
     #[inline(always)]
     pub fn pop<T>(&mut self, take: impl FnOnce(Fragment) -> T) -> Option<Result<T, Corrupt>> {
-        if !self.is_ready() {
+        let (slot, next) = (self.cursor.slot(0), self.cursor.position.wrapping_add(1));
+        if slot.stamp.load(Acquire) != next {
             return None;
         }
-        let slot = self.cursor.slot(0);
+        // SAFETY: the stamp shows that the producer has written the slot. It stays away until it
+        // sees the new position.
+        let (header, inline) = unsafe { (&*slot.header.get(), &*slot.inline.get()) };
         let marked_len = slot.len.load(Relaxed);
-        let len = (marked_len & !INTERNAL) as usize;
-        let (start, bulk_end) = match len {
-            ..=INLINE => (slot.inline.get().cast(), self.cursor.bulk_position),
-            _ if len <= self.cursor.shape.bulk as usize => self.cursor.next_bulk(len),
-            _ => return Some(Err(Corrupt)),
+        let internal = marked_len & INTERNAL != 0;
+        let taken = match inline.get(..marked_len as usize) {
+            Some(payload) => Ok(take(Fragment { header, payload, internal: false })),
+            None => {
+                self.pop_bulk(marked_len, |payload| take(Fragment { header, payload, internal }))
+            }
         };
-        // SAFETY: both lie in the mapping, by the checks on `len` above. The stamp shows that the
-        // producer has written them, and it stays away until `release`.
-        let (header, payload) =
-            unsafe { (&*slot.header.get(), std::slice::from_raw_parts(start, len)) };
-        let taken = take(Fragment { header, payload, internal: marked_len & INTERNAL != 0 });
-        self.release(bulk_end);
-        self.expected = if (INLINE + 1..=READ_AHEAD).contains(&len) { len } else { 0 };
-        Some(Ok(taken))
+        self.cursor.position = next;
+        self.control().consumed.0[0].store(next, Release);
+        Some(taken)
     }
 
     #[inline(always)]
-    fn release(&mut self, bulk_end: u32) {
-        let next = self.cursor.position.wrapping_add(1);
-        (self.cursor.position, self.cursor.bulk_position) = (next, bulk_end);
-        self.control().consumed.0.store(u64::from(bulk_end) << 32 | u64::from(next), Release);
+    fn pop_bulk<T>(
+        &mut self,
+        marked_len: u32,
+        take: impl FnOnce(&[u8]) -> T,
+    ) -> Result<T, Corrupt> {
+        let (indent, len) = (indent(marked_len), (marked_len & !(INTERNAL | INDENTED)) as usize);
+        if indent + len > self.cursor.shape.bulk as usize {
+            return Err(Corrupt);
+        }
+        let (room, bulk_end) = self.cursor.next_bulk(indent + len);
+        // SAFETY: it lies in the mapping, by the check above. The slot's stamp shows that the
+        // producer has written it, and it stays away until it sees the new bulk position.
+        let taken = take(unsafe { std::slice::from_raw_parts(room.add(indent), len) });
+        (self.cursor.bulk_position, self.forecast) = (bulk_end, Forecast::after(len));
+        self.control().consumed.0[1].store(bulk_end, Release);
+        Ok(taken)
     }
 }

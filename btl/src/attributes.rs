@@ -27,10 +27,16 @@ pub struct Attributes {
 impl Attributes {
     /// The length of the fragments for a message of `len` bytes.
     pub fn fragment_len(&self, len: usize) -> usize {
-        const STAGES: usize = 4;
+        const GRAIN: usize = 1024;
         const SHORTEST: usize = 128;
-        let stage = (len / STAGES).next_multiple_of(4096).max(SHORTEST);
-        stage.max(self.pipelining_from).min(self.max_send_size)
+        // More fragments fill the pipeline sooner, but each has a fixed cost. This balances the two.
+        let best = (len / 2).saturating_mul(self.pipelining_from).isqrt().next_multiple_of(GRAIN);
+        let longest = best.max(self.pipelining_from).clamp(SHORTEST, self.max_send_size);
+        // Equal parts, since a short last one would cost nearly as much as a full one.
+        match len.div_ceil(longest) {
+            ..=1 => longest,
+            parts => len.div_ceil(parts).next_multiple_of(GRAIN).min(longest),
+        }
     }
 }
 

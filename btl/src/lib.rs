@@ -10,6 +10,7 @@ pub mod conformance;
 mod copy;
 mod descriptor;
 pub mod fence;
+pub mod hint;
 mod job;
 mod memory;
 pub mod plugin;

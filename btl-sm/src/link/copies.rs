@@ -1,26 +1,17 @@
-//! The link to one peer: two rings, and the copies between the two processes.
+//! Puts and gets, which copy straight between the two processes.
 
+use super::Link;
 use crate::errand::{ERRANDS, End, Plan};
-use crate::lobby::Lobby;
 use crate::remote::{self, Direction};
-use crate::ring::{Consumer, Corrupt, Producer};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
-use rustix::net::SendFlags;
 use rustix::process::Pid;
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::os::fd::OwnedFd;
-use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use std::sync::atomic::Ordering::{Release, SeqCst};
 use std::time::Duration;
-use weft_btl::sync::{Instant, fence};
-use weft_btl::{
-    Access, Descriptor, Flow, Header, Key, Order, Rank, Refusal, Regions, Sent, Sink, Span,
-    Transfer,
-};
-
-/// A ring that stays full for this long has no one reading it.
-const NEGLECT: Duration = Duration::from_millis(1);
+use weft_btl::sync::Instant;
+use weft_btl::{Access, Flow, Header, Key, Refusal, Regions, Sink, Span, Transfer};
 
 /// A sender that has not begun to wait this long after its offer is taken to be computing.
 const HESITATION: Duration = Duration::from_micros(10);
@@ -35,150 +26,35 @@ struct Get {
     result: Result<(), Refusal>,
 }
 
-pub struct Link {
-    pub outgoing: Producer,
-    pub incoming: Consumer,
-    /// One of the two processes lacks heavy fences, so both use full ones.
-    fenced: bool,
-    pub rank: Rank,
-    /// A send has been refused since the consumer last made room.
-    pub blocked: bool,
-    /// Where and when the outgoing ring was found full.
-    full_since: (u32, Instant),
-    /// The link is among those that every poll looks at.
-    pub watched: bool,
-    /// How far the incoming ring had come when that was last reviewed.
-    pub reviewed_at: u32,
-    lobby: Lobby,
-    /// Our seat in the peer's lobby.
-    seat: u32,
-    /// It carries no data. It closes when the peer dies, and a byte on it raises the peer's alarm.
-    pub socket: OwnedFd,
+#[derive(Default)]
+pub(super) struct Copies {
     /// The peer's process, while we may copy to and from it.
     process: Option<Pid>,
     /// Gets that may be declined, and when each was asked for.
     undecided: VecDeque<(Transfer, Instant)>,
     gets: VecDeque<Get>,
     gets_started: u64,
+    /// When the first of them came to the front.
+    first_since: Option<Instant>,
     /// The peer's gets that we can help with.
     assists: VecDeque<Plan>,
 }
 
-impl Link {
-    pub fn new(
-        rank: Rank,
-        rings: (Producer, Consumer),
-        (lobby, seat): (Lobby, u32),
-        socket: OwnedFd,
-        process: Option<Pid>,
-        fenced: bool,
-    ) -> Self {
-        Self {
-            outgoing: rings.0,
-            incoming: rings.1,
-            fenced,
-            rank,
-            blocked: false,
-            full_since: (0, Instant::now()),
-            watched: false,
-            reviewed_at: 0,
-            lobby,
-            seat,
-            socket,
-            process,
-            undecided: VecDeque::new(),
-            gets: VecDeque::new(),
-            gets_started: 0,
-            assists: VecDeque::new(),
-        }
+impl Copies {
+    pub fn new(process: Option<Pid>) -> Self {
+        Self { process, ..Self::default() }
     }
 
-    /// Pairs with the peer's heavy fence: it sees what we have written, or we see what it wants.
-    #[inline(always)]
-    fn light_fence(&self) {
-        if self.fenced { fence(SeqCst) } else { weft_btl::fence::light() }
-    }
-
-    #[inline(always)]
-    pub fn push(
-        &mut self,
-        descriptor: &mut Descriptor,
-        header: &Header,
-        payload: &[u8],
-    ) -> Result<Sent, Refusal> {
-        descriptor.clone().take_only_queue()?;
-        if !self.outgoing.push(header, payload, false) {
-            return Err(self.refuse());
-        }
-        descriptor.order = Order::of_queue(0);
-        self.announce();
-        Ok(Sent::Gone)
-    }
-
-    /// Follows each fragment. It tells the peer, unless that is watching anyway.
-    #[inline(always)]
-    pub fn announce(&self) {
-        self.light_fence();
-        let wants_notice = &self.outgoing.control().wants_notice.0;
-        if wants_notice.load(Relaxed) != 0 {
-            wants_notice.store(0, Relaxed);
-            self.lobby.knock(self.seat);
-        }
-    }
-
-    /// Delivers what has arrived, up to a ringful; `Enough` if the sink said so.
-    #[inline(always)]
-    pub fn deliver(&mut self, sink: &mut dyn Sink) -> Result<Flow, Corrupt> {
-        // Short messages are often answered, and claiming the line takes longer than the answer.
-        if self.incoming.is_next_short() {
-            self.outgoing.prepare();
-        }
-        let mut flow = Flow::Continue;
-        for _ in 0..self.incoming.capacity() {
-            let Some(popped) = self.incoming.pop(|fragment| match fragment.internal {
-                false => sink.fragment(self.rank, fragment.header, fragment.payload),
-                true => note_assist(&mut self.assists, fragment.payload),
-            }) else {
-                break;
-            };
-            flow = popped?;
-            if flow == Flow::Enough {
-                break;
-            }
-        }
-        self.light_fence();
-        let wants_room = &self.incoming.control().wants_room.0;
-        if wants_room.load(Relaxed) != 0 {
-            wants_room.store(0, Relaxed);
-            self.lobby.knock(self.seat);
-        }
-        Ok(flow)
-    }
-
-    /// Notes that the outgoing ring is full. If it stays so, the peer's helper is woken to empty it.
+    /// Takes the peer's word that it has begun a get.
     #[cold]
-    pub fn refuse(&mut self) -> Refusal {
-        self.blocked = true;
-        let (position, now) = (self.outgoing.position(), Instant::now());
-        match self.full_since {
-            (full_at, since) if full_at == position && now - since < NEGLECT => {
-                return Refusal::Busy;
-            }
-            (full_at, _) if full_at == position => self.nudge_if_neglected(),
-            _ => {}
-        }
-        self.full_since = (position, now);
-        Refusal::Busy
+    pub fn note_assist(&mut self, payload: &[u8]) -> Flow {
+        let plan = bytemuck::try_pod_read_unaligned::<Plan>(payload).ok();
+        self.assists.extend(plan.filter(|plan| plan.len <= isize::MAX as usize));
+        Flow::Continue
     }
+}
 
-    /// Wakes the peer's helper if what we sent is still lying in the ring.
-    pub fn nudge_if_neglected(&self) {
-        if !self.outgoing.was_drained() {
-            let _ =
-                rustix::net::send(&self.socket, &[0], SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
-        }
-    }
-
+impl Link {
     /// Copies between registered memory here and there.
     fn copy(
         &mut self,
@@ -187,7 +63,7 @@ impl Link {
         key: Key,
         offset: usize,
     ) -> Result<(), Refusal> {
-        let process = self.process.ok_or(Refusal::Unavailable)?;
+        let process = self.copies.process.ok_or(Refusal::Unavailable)?;
         let needed = if direction == Direction::Write { Access::ReadWrite } else { Access::Read };
         // The owner revokes and then reads `touching`, so it waits for us or we see the key gone.
         let touching = &self.outgoing.control().touching.0;
@@ -205,7 +81,7 @@ impl Link {
             // A fault is about this memory, such as a device's. Anything else is about the process.
             if errno != Errno::FAULT {
                 tracing::info!(target: "btl", "sm stops copying straight to rank {}: {errno}", self.rank);
-                self.process = None;
+                self.copies.process = None;
             }
             Refusal::Unavailable
         })
@@ -219,25 +95,38 @@ impl Link {
 
     /// Starts a get, unless the peer is waiting anyway and can fill the ring.
     ///
-    /// Two cores move more through the ring than with the kernel's help, above all if the data has
-    /// just been written. One core alone is better off with a single copy.
-    pub fn get_or_decline(&mut self, transfer: &Transfer) -> Result<(), Refusal> {
-        if self.process.is_none() || self.lobby.will_serve(transfer.remote, self.seat) == Some(true)
-        {
-            return Err(Refusal::Unavailable);
+    /// One core alone is better off with a single copy. Two move more through the ring than with
+    /// the kernel's help, unless the pages are huge; then only a trial tells.
+    pub fn get_or_decline(
+        &mut self,
+        regions: &Regions,
+        transfer: &Transfer,
+        has_huge_pages: bool,
+    ) -> Result<(), Refusal> {
+        self.copies.process.ok_or(Refusal::Unavailable)?;
+        if has_huge_pages && self.contest.favours_copy(transfer.len) {
+            return self.get(regions, transfer);
         }
-        self.undecided.push_back((*transfer, Instant::now()));
+        if self.lobby.will_serve(transfer.remote, self.seat) == Some(true) {
+            return self.decline(transfer);
+        }
+        self.copies.undecided.push_back((*transfer, Instant::now()));
         Ok(())
     }
 
+    fn decline(&mut self, transfer: &Transfer) -> Result<(), Refusal> {
+        self.contest.time_ring(transfer.len, self.incoming.bulk_position());
+        Err(Refusal::Unavailable)
+    }
+
     fn decide(&mut self, regions: &Regions, sink: &mut dyn Sink) -> bool {
-        let Some(&(transfer, since)) = self.undecided.front() else { return false };
+        let Some(&(transfer, since)) = self.copies.undecided.front() else { return false };
         let started = match self.lobby.will_serve(transfer.remote, self.seat) {
             None if Instant::now() - since < HESITATION => return false,
-            Some(true) => Err(Refusal::Unavailable),
+            Some(true) => self.decline(&transfer),
             _ => self.get(regions, &transfer),
         };
-        self.undecided.pop_front();
+        self.copies.undecided.pop_front();
         if started.is_err() {
             sink.completed(transfer.token, started);
         }
@@ -246,11 +135,14 @@ impl Link {
 
     pub fn get(&mut self, regions: &Regions, transfer: &Transfer) -> Result<(), Refusal> {
         let &Transfer { local, local_offset, remote, remote_offset, len, token } = transfer;
-        self.process.ok_or(Refusal::Unavailable)?;
+        self.copies.process.ok_or(Refusal::Unavailable)?;
         regions.find(local, local_offset, len, Access::ReadWrite)?;
         self.lobby.find(remote, remote_offset, len, Access::Read)?;
-        let serial = self.gets_started;
-        self.gets_started += 1;
+        let serial = self.copies.gets_started;
+        self.copies.gets_started += 1;
+        if self.copies.gets.is_empty() {
+            self.copies.first_since = Some(Instant::now());
+        }
         let plan = Plan {
             destination: local,
             destination_offset: local_offset,
@@ -259,20 +151,21 @@ impl Link {
             len,
             serial,
         };
-        self.gets.push_back(Get {
+        self.copies.gets.push_back(Get {
             plan,
             token,
             begun: false,
             not_ours: plan.chunks(),
             result: Ok(()),
         });
-        self.begin_get(self.gets.len() - 1);
+        self.begin_get(self.copies.gets.len() - 1);
         Ok(())
     }
 
     /// Opens the get at this place in the queue to both ends, if its errand is free.
     fn begin_get(&mut self, place: usize) {
-        let Some(get) = self.gets.get_mut(place).filter(|get| place < ERRANDS && !get.begun) else {
+        let Some(get) = self.copies.gets.get_mut(place).filter(|get| place < ERRANDS && !get.begun)
+        else {
             return;
         };
         get.begun = true;
@@ -286,7 +179,9 @@ impl Link {
 
     #[inline(always)]
     pub fn has_copies(&self) -> bool {
-        !(self.undecided.is_empty() && self.gets.is_empty() && self.assists.is_empty())
+        !(self.copies.undecided.is_empty()
+            && self.copies.gets.is_empty()
+            && self.copies.assists.is_empty())
     }
 
     /// Whether `advance_copies` could do anything now.
@@ -296,27 +191,31 @@ impl Link {
             let errand = &errands[get.plan.errand()].0;
             errand.has_unclaimed() || place == 0 && errand.outcome(get.not_ours).is_some()
         };
-        !(self.assists.is_empty() && self.undecided.is_empty())
-            || self.gets.iter().take(ERRANDS).enumerate().any(can_advance)
+        !(self.copies.assists.is_empty() && self.copies.undecided.is_empty())
+            || self.copies.gets.iter().take(ERRANDS).enumerate().any(can_advance)
     }
 
     /// Copies one chunk, and completes the gets that are whole; true if it did either.
     pub fn advance_copies(&mut self, regions: &Regions, sink: &mut dyn Sink) -> bool {
         let copied =
             self.decide(regions, sink) || self.read_a_chunk(regions) || self.assist(regions);
-        let before = self.gets.len();
-        while let Some(&Get { plan, token, not_ours, result, .. }) = self.gets.front()
+        let before = self.copies.gets.len();
+        while let Some(&Get { plan, token, not_ours, result, .. }) = self.copies.gets.front()
             && let Some(assisted) =
                 self.outgoing.control().errands[plan.errand()].0.outcome(not_ours)
         {
-            self.gets.pop_front();
+            self.copies.gets.pop_front();
             self.begin_get(ERRANDS - 1);
+            let now = Instant::now();
+            if let Some(since) = self.copies.first_since.replace(now) {
+                self.contest.note_copy(plan.len, now - since);
+            }
             sink.completed(
                 token,
                 if assisted { result } else { self.read(regions, &plan, 0..plan.len) },
             );
         }
-        copied || self.gets.len() != before
+        copied || self.copies.gets.len() != before
     }
 
     fn read(&mut self, regions: &Regions, plan: &Plan, part: Range<usize>) -> Result<(), Refusal> {
@@ -334,22 +233,24 @@ impl Link {
         let claim = |(place, get): (usize, &Get)| {
             Some((place, errands[get.plan.errand()].0.claim(&get.plan, End::Front)?))
         };
-        let Some((place, chunk)) = self.gets.iter().take(ERRANDS).enumerate().find_map(claim)
+        let Some((place, chunk)) =
+            self.copies.gets.iter().take(ERRANDS).enumerate().find_map(claim)
         else {
             return false;
         };
-        let Get { plan, result, .. } = self.gets[place];
-        self.gets[place].result =
+        let Get { plan, result, .. } = self.copies.gets[place];
+        self.copies.gets[place].result =
             result.and_then(|()| self.read(regions, &plan, plan.chunk(chunk)));
-        self.gets[place].not_ours -= 1;
+        self.copies.gets[place].not_ours -= 1;
         true
     }
 
     fn assist(&mut self, regions: &Regions) -> bool {
-        while let Some(&plan) = self.assists.front() {
+        while let Some(&plan) = self.copies.assists.front() {
             let errand = &self.incoming.control().errands[plan.errand()].0;
-            let Some(chunk) = self.process.and_then(|_| errand.claim(&plan, End::Back)) else {
-                self.assists.pop_front();
+            let Some(chunk) = self.copies.process.and_then(|_| errand.claim(&plan, End::Back))
+            else {
+                self.copies.assists.pop_front();
                 continue;
             };
             let part = plan.chunk(chunk);
@@ -384,21 +285,4 @@ impl Link {
                 != Ok(1)
         {}
     }
-}
-
-impl Drop for Link {
-    fn drop(&mut self) {
-        self.outgoing.control().closed.0.store(1, SeqCst);
-        self.wait_out_copy(|_| true);
-    }
-}
-
-#[cold]
-fn note_assist(assists: &mut VecDeque<Plan>, payload: &[u8]) -> Flow {
-    assists.extend(
-        bytemuck::try_pod_read_unaligned::<Plan>(payload)
-            .ok()
-            .filter(|plan| plan.len <= isize::MAX as usize),
-    );
-    Flow::Continue
 }

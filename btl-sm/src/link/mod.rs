@@ -1,0 +1,185 @@
+//! The link to one peer: two rings, and the copies between the two processes.
+
+mod copies;
+
+use crate::contest::Contest;
+use crate::lobby::Lobby;
+use crate::ring::{Consumer, Corrupt, Producer};
+use copies::Copies;
+use rustix::net::SendFlags;
+use rustix::process::Pid;
+use std::os::fd::OwnedFd;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::Duration;
+use weft_btl::sync::{Instant, fence};
+use weft_btl::{Descriptor, Flow, Header, Order, Rank, Refusal, Sent, Sink};
+
+/// A ring that stays full for this long has no one reading it.
+const NEGLECT: Duration = Duration::from_millis(1);
+
+/// This many fragments in a row, with none sent back, are a stream.
+const STREAM: u32 = 8;
+/// About as long as a line takes between distant cores.
+const PAUSES_BEHIND_STREAM: u32 = 16;
+
+pub struct Link {
+    pub outgoing: Producer,
+    pub incoming: Consumer,
+    /// One of the two processes lacks heavy fences, so both use full ones.
+    fenced: bool,
+    pub rank: Rank,
+    /// A send has been refused since the consumer last made room.
+    pub blocked: bool,
+    /// Where and when the outgoing ring was found full.
+    full_since: (u32, Instant),
+    /// The link is among those that every poll looks at.
+    pub watched: bool,
+    /// How far the incoming ring had come when that was last reviewed.
+    pub reviewed_at: u32,
+    /// Where both rings stood when we last sent, or had what we were waiting for.
+    stream_began: (u32, u32),
+    lobby: Lobby,
+    /// Our seat in the peer's lobby.
+    seat: u32,
+    /// It carries no data. It closes when the peer dies, and a byte on it raises the peer's alarm.
+    pub socket: OwnedFd,
+    copies: Copies,
+    contest: Contest,
+}
+
+impl Link {
+    pub fn new(
+        rank: Rank,
+        rings: (Producer, Consumer),
+        (lobby, seat): (Lobby, u32),
+        socket: OwnedFd,
+        process: Option<Pid>,
+        fenced: bool,
+    ) -> Self {
+        Self {
+            outgoing: rings.0,
+            incoming: rings.1,
+            fenced,
+            rank,
+            blocked: false,
+            full_since: (0, Instant::now()),
+            watched: false,
+            reviewed_at: 0,
+            stream_began: (0, 0),
+            lobby,
+            seat,
+            socket,
+            copies: Copies::new(process),
+            contest: Contest::default(),
+        }
+    }
+
+    /// Pairs with the peer's heavy fence: it sees what we have written, or we see what it wants.
+    #[inline(always)]
+    fn light_fence(&self) {
+        if self.fenced { fence(SeqCst) } else { weft_btl::fence::light() }
+    }
+
+    #[inline(always)]
+    pub fn push(
+        &mut self,
+        descriptor: &mut Descriptor,
+        header: &Header,
+        payload: &[u8],
+    ) -> Result<Sent, Refusal> {
+        descriptor.clone().take_only_queue()?;
+        if !self.outgoing.push(header, payload, false) {
+            return Err(self.refuse());
+        }
+        descriptor.order = Order::of_queue(0);
+        self.announce();
+        Ok(Sent::Gone)
+    }
+
+    /// Follows each fragment. It tells the peer, unless that is watching anyway.
+    #[inline(always)]
+    pub fn announce(&self) {
+        self.light_fence();
+        let wants_notice = &self.outgoing.control().wants_notice.0;
+        if wants_notice.load(Relaxed) != 0 {
+            wants_notice.store(0, Relaxed);
+            self.lobby.knock(self.seat);
+        }
+    }
+
+    /// Delivers what has arrived, up to a ringful; `Enough` if the sink said so.
+    #[inline(always)]
+    pub fn deliver(&mut self, sink: &mut dyn Sink) -> Result<Flow, Corrupt> {
+        // Short messages are often answered, and claiming the line takes longer than the answer.
+        let is_short = self.incoming.is_next_short();
+        if is_short {
+            self.outgoing.prepare();
+        }
+        let mut flow = Flow::Continue;
+        for _ in 0..self.incoming.capacity() {
+            let Some(popped) = self.incoming.pop(|fragment| match fragment.internal {
+                false => sink.fragment(self.rank, fragment.header, fragment.payload),
+                true => self.copies.note_assist(fragment.payload),
+            }) else {
+                break;
+            };
+            flow = popped?;
+            if flow == Flow::Enough {
+                break;
+            }
+        }
+        if !is_short {
+            self.contest.note_ring_at(self.incoming.bulk_position());
+            self.keep_distance(flow);
+        }
+        self.light_fence();
+        let wants_room = &self.incoming.control().wants_room.0;
+        if wants_room.load(Relaxed) != 0 {
+            wants_room.store(0, Relaxed);
+            self.lobby.knock(self.seat);
+        }
+        Ok(flow)
+    }
+
+    /// Lets the sender of a stream get ahead. A reader at its heels takes away each line that it is
+    /// about to write, so that every fragment waits for a cache miss.
+    fn keep_distance(&mut self, flow: Flow) {
+        let (sent, taken) = (self.outgoing.position(), self.incoming.position());
+        if flow == Flow::Enough || sent != self.stream_began.0 {
+            self.stream_began = (sent, taken);
+        } else if taken.wrapping_sub(self.stream_began.1) >= STREAM {
+            (0..PAUSES_BEHIND_STREAM).for_each(|_| std::hint::spin_loop());
+        }
+    }
+
+    /// Notes that the outgoing ring is full. If it stays so, the peer's helper is woken to empty it.
+    #[cold]
+    pub fn refuse(&mut self) -> Refusal {
+        self.blocked = true;
+        let (position, now) = (self.outgoing.position(), Instant::now());
+        match self.full_since {
+            (full_at, since) if full_at == position && now - since < NEGLECT => {
+                return Refusal::Busy;
+            }
+            (full_at, _) if full_at == position => self.nudge_if_neglected(),
+            _ => {}
+        }
+        self.full_since = (position, now);
+        Refusal::Busy
+    }
+
+    /// Wakes the peer's helper if what we sent is still lying in the ring.
+    pub fn nudge_if_neglected(&self) {
+        if !self.outgoing.was_drained() {
+            let _ =
+                rustix::net::send(&self.socket, &[0], SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
+        }
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.outgoing.control().closed.0.store(1, SeqCst);
+        self.wait_out_copy(|_| true);
+    }
+}

@@ -1,0 +1,131 @@
+//! Having memory that keeps carrying long messages put in huge pages.
+//!
+//! A copy between processes spends two thirds of its time on finding and pinning small pages. The
+//! kernel can replace 512 of them with one, as its own daemon does in time where it may. Neither the
+//! contents nor the mapping changes.
+
+use rustc_hash::FxHashMap;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+use weft_btl::Span;
+
+const HUGE_PAGE: usize = 2 << 20;
+/// By then, the small pages have cost about as much as replacing them does.
+const CARRIED_BEFORE_ASKING: usize = 16 * HUGE_PAGE;
+/// The memory may have been freed and mapped anew, so it is asked for again, at least this often.
+const LONGEST_INTERVAL: usize = 1024 * HUGE_PAGE;
+/// A request usually takes under a millisecond.
+const TOO_SLOW: Duration = Duration::from_millis(100);
+/// 128 GiB.
+const MOST_BLOCKS: usize = 1 << 16;
+
+static IS_ALLOWED: LazyLock<bool> = LazyLock::new(|| {
+    let setting =
+        |name| std::fs::read_to_string(format!("/sys/kernel/mm/transparent_hugepage/{name}"));
+    // SAFETY: it only reads this thread's policy.
+    let policy = unsafe { libc::sched_getscheduler(0) } & !libc::SCHED_RESET_ON_FORK;
+    // The request waits for a kernel thread on each core, which real-time ranks would starve.
+    let is_real_time = matches!(policy, libc::SCHED_FIFO | libc::SCHED_RR);
+    // And it would override an administrator's `never`.
+    !is_real_time
+        && setting("enabled").is_ok_and(|modes| !modes.contains("[never]"))
+        && setting("hpage_pmd_size").is_ok_and(|size| size.trim().parse() == Ok(HUGE_PAGE))
+});
+
+/// The history of one huge page's worth of addresses.
+struct Block {
+    carried: usize,
+    ask_at: usize,
+    is_huge: bool,
+}
+
+pub struct Pages {
+    blocks: FxHashMap<usize, Block>,
+    may_ask: bool,
+}
+
+impl Pages {
+    pub fn new(may_ask: bool) -> Self {
+        Self { blocks: FxHashMap::default(), may_ask }
+    }
+
+    /// Counts a transfer to or from `memory`; true if most of that should be in huge pages.
+    pub fn note_use(&mut self, memory: Span) -> bool {
+        if self.blocks.len() > MOST_BLOCKS {
+            self.blocks.clear();
+        }
+        let (start, end) = (memory.address, memory.address.saturating_add(memory.len));
+        let mut huge = 0;
+        for base in (start / HUGE_PAGE * HUGE_PAGE..end).step_by(HUGE_PAGE) {
+            let fresh = Block { carried: 0, ask_at: CARRIED_BEFORE_ASKING, is_huge: false };
+            let block = self.blocks.entry(base).or_insert(fresh);
+            let overlap = (end - base).min(HUGE_PAGE) - start.saturating_sub(base);
+            block.carried += overlap;
+            if self.may_ask && block.carried >= block.ask_at {
+                block.ask_at = block.carried + block.carried.min(LONGEST_INTERVAL);
+                let (start, collapsed) = (Instant::now(), collapse(base));
+                // With no huge page to spare, each request would have the kernel compact memory.
+                self.may_ask = collapsed != Err(Some(libc::ENOMEM)) && start.elapsed() < TOO_SLOW;
+                block.is_huge = collapsed.is_ok();
+            }
+            huge += if block.is_huge { overlap } else { 0 };
+        }
+        huge > memory.len / 2
+    }
+}
+
+/// Asks for one huge page at `base`, if all of it is resident, so that the process does not grow.
+/// An error has the kernel's reason, if that was asked.
+fn collapse(base: usize) -> Result<(), Option<i32>> {
+    let (start, mut pages) = (std::ptr::without_provenance_mut(base), [0; HUGE_PAGE / 4096]);
+    // SAFETY: no page is under 4 KiB, so the array has a byte for each. The range is not touched.
+    let is_mapped =
+        *IS_ALLOWED && unsafe { libc::mincore(start, HUGE_PAGE, pages.as_mut_ptr()) } == 0;
+    if !is_mapped || pages.iter().any(|page| page & 1 == 0) {
+        return Err(None);
+    }
+    // SAFETY: this advice changes neither the contents of memory nor what may be done to it.
+    match unsafe { libc::madvise(start, HUGE_PAGE, libc::MADV_COLLAPSE) } {
+        0 => Ok(()),
+        _ => Err(std::io::Error::last_os_error().raw_os_error()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn resident_and_huge(memory: &[u8]) -> (usize, usize) {
+        let start = format!("{:x}-", memory.as_ptr().addr());
+        let maps = std::fs::read_to_string("/proc/self/smaps").unwrap();
+        let kib = |name| {
+            let mut lines = maps.lines().skip_while(|line| !line.starts_with(&start));
+            let line = lines.find(|line| line.starts_with(name)).unwrap();
+            line.split_whitespace().nth(1).unwrap().parse().unwrap()
+        };
+        (kib("Rss:"), kib("AnonHugePages:"))
+    }
+
+    #[test]
+    fn only_memory_that_is_busy_and_wholly_resident_is_replaced() {
+        let mut room = vec![0u8; 64 * HUGE_PAGE];
+        let skipped = room.as_ptr().align_offset(HUGE_PAGE) + HUGE_PAGE;
+        let memory = &mut room[skipped..][..2 * HUGE_PAGE];
+        let advise = |advice| {
+            // SAFETY: these kinds of advice change no contents. They give the range its own mapping.
+            unsafe { libc::madvise(memory.as_ptr().cast_mut().cast(), memory.len(), advice) }
+        };
+        advise(libc::MADV_NOHUGEPAGE);
+        let written = Span::new(memory.as_ptr(), HUGE_PAGE + 4096);
+        // SAFETY: the span lies in `memory`.
+        unsafe { written.start().write_bytes(7, written.len) };
+        advise(libc::MADV_HUGEPAGE);
+
+        let mut pages = Pages::new(true);
+        assert!((1..16).all(|_| !pages.note_use(Span::new(memory.as_ptr(), memory.len()))));
+        assert!(!pages.note_use(Span::new(memory.as_ptr(), memory.len())));
+        let is_huge = pages.note_use(written);
+        assert_eq!(resident_and_huge(memory), (2052, if is_huge { 2048 } else { 0 }));
+        assert!(memory[..written.len].iter().all(|&byte| byte == 7));
+    }
+}
