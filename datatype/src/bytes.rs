@@ -21,6 +21,12 @@ impl Bytes {
         Self { base, len }
     }
 
+    /// The memory of `buffer`, unless it is scattered.
+    #[inline(always)]
+    pub fn of(buffer: &Buffer) -> Option<Self> {
+        Some(Self { base: buffer.as_contiguous()?, len: buffer.len() })
+    }
+
     #[inline(always)]
     pub fn len(self) -> usize {
         self.len

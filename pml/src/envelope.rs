@@ -1,6 +1,7 @@
 //! What names a message, what a receive asks for, and how either ended.
 
 use weft_btl::Rank;
+use weft_btl::hint::likely;
 
 /// In a [`Pattern`], accepts every sender.
 pub const ANY_SOURCE: i32 = -1;
@@ -9,6 +10,7 @@ pub const ANY_TAG: i32 = -2;
 
 /// What a message is matched by.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)] // The source and the tag can then be read as one word.
 pub struct Envelope {
     /// Keeps one communicator's traffic apart from every other's.
     pub context: u64,
@@ -22,8 +24,9 @@ impl Envelope {
     #[inline(always)]
     pub(crate) fn accepts(self, sent: Self) -> bool {
         self.context == sent.context
-            && (self.source == sent.source || self.source == ANY_SOURCE)
-            && (self.tag == sent.tag || self.tag == ANY_TAG)
+            && (likely(self.label() == sent.label())
+                || (self.source == sent.source || self.source == ANY_SOURCE)
+                    && (self.tag == sent.tag || self.tag == ANY_TAG))
     }
 
     /// The source and the tag in one word.

@@ -4,7 +4,8 @@ use crate::matcher::Ticket;
 use crate::slots::{Id, Slots};
 use crate::{Pattern, Status};
 use std::collections::VecDeque;
-use weft_datatype::Buffer;
+use weft_btl::hint::usually;
+use weft_datatype::{Buffer, Bytes};
 
 macro_rules! handle {
     ($(#[$doc:meta])* $name:ident) => {
@@ -48,6 +49,7 @@ impl Request {
 #[error("the handle was never made, or has already been completed or freed")]
 pub struct Stale;
 
+#[repr(u64)] // A tag of its own is quicker to test than one that is hidden in a field.
 pub(crate) enum State {
     Posted {
         pattern: Pattern,
@@ -93,16 +95,19 @@ impl Requests {
     #[inline(always)]
     pub fn begin_with(&mut self, state: impl FnOnce() -> State) -> Request {
         self.incomplete += 1;
-        Request(self.records.insert_with(|| Record { state: state(), fate: Fate::Kept }))
+        Request(self.records.insert_with(
+            #[inline(always)]
+            || Record { state: state(), fate: Fate::Kept },
+        ))
     }
 
     /// A request that is complete from the start.
     #[inline(always)]
     pub fn completed(&mut self, status: Status) -> Request {
-        Request(
-            self.records
-                .insert_with(|| Record { state: State::Complete(status), fate: Fate::Kept }),
-        )
+        Request(self.records.insert_with(
+            #[inline(always)]
+            move || Record { state: State::Complete(status), fate: Fate::Kept },
+        ))
     }
 
     #[inline]
@@ -127,6 +132,27 @@ impl Requests {
         if record.fate != Fate::Kept {
             self.meet_fate(request);
         }
+    }
+
+    /// Completes a posted receive and answers its room, for the caller to fill at once. It declines
+    /// if the room is scattered or too short, or if anything else is to happen at the end.
+    #[inline(always)]
+    pub fn finish_plainly(&mut self, request: Request, status: Status) -> Option<Bytes> {
+        let record = self.records.get_mut(request.0)?;
+        let State::Posted { buffer, .. } = &record.state else { return None };
+        let room = Bytes::of(buffer)?;
+        usually(room.len() >= status.len)?;
+        usually(record.fate == Fate::Kept)?;
+        // A contiguous buffer owns nothing, and forgetting it spares the hot path a call.
+        std::mem::forget(std::mem::replace(&mut record.state, State::Complete(status)));
+        self.incomplete -= 1;
+        Some(room)
+    }
+
+    /// Whether one more can begin without allocating.
+    #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        self.records.has_room()
     }
 
     #[inline]

@@ -13,9 +13,16 @@ impl Id {
         Self((generation as u64) << 32 | index as u64)
     }
 
-    #[inline]
-    fn generation(self) -> u32 {
-        (self.0 >> 32) as u32
+    /// The same generation with another index.
+    #[inline(always)]
+    fn at(self, index: u32) -> Self {
+        Self(self.0 >> 32 << 32 | u64::from(index))
+    }
+
+    /// Generations are odd, so that none is zero.
+    #[inline(always)]
+    fn successor(self) -> Self {
+        Self((self.0 + (2 << 32)) & ((1 << 56) - 1))
     }
 
     #[inline]
@@ -24,11 +31,9 @@ impl Id {
     }
 }
 
-const LAST_GENERATION: u32 = (1 << 24) - 1;
-
 struct Slot<T> {
-    generation: u32,
-    next_vacant: u32,
+    /// The value's key. While there is none, the next one's generation and the next vacant index.
+    key: Id,
     value: Option<T>,
 }
 
@@ -53,49 +58,43 @@ impl<T> Slots<T> {
     /// Inserts a value that is made in its place.
     #[inline(always)]
     pub fn insert_with(&mut self, make: impl FnOnce() -> T) -> Id {
-        if self.vacant as usize >= self.slots.len() {
+        if !self.has_room() {
             self.grow();
         }
         let slot = &mut self.slots[self.vacant as usize];
-        let id = Id::new(self.vacant, slot.generation);
-        self.vacant = slot.next_vacant;
+        (slot.key, self.vacant) = (slot.key.at(self.vacant), slot.key.index());
         // The slot is vacant, so there is nothing to drop.
         std::mem::forget(slot.value.replace(make()));
-        id
+        slot.key
+    }
+
+    #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        (self.vacant as usize) < self.slots.len()
     }
 
     #[cold]
     fn grow(&mut self) {
-        self.slots.push(Slot { generation: 1, next_vacant: self.vacant + 1, value: None });
+        self.slots.push(Slot { key: Id::new(self.vacant + 1, 1), value: None });
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, id: Id) -> Option<&T> {
-        self.slots
-            .get(id.index() as usize)
-            .filter(|slot| slot.generation == id.generation())?
-            .value
-            .as_ref()
+        let slot = self.slots.get(id.index() as usize)?;
+        if slot.key == id { slot.value.as_ref() } else { None }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get_mut(&mut self, id: Id) -> Option<&mut T> {
-        self.slots
-            .get_mut(id.index() as usize)
-            .filter(|slot| slot.generation == id.generation())?
-            .value
-            .as_mut()
+        let slot = self.slots.get_mut(id.index() as usize)?;
+        if slot.key == id { slot.value.as_mut() } else { None }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, id: Id) -> Option<T> {
-        let slot = self
-            .slots
-            .get_mut(id.index() as usize)
-            .filter(|slot| slot.generation == id.generation())?;
-        let value = slot.value.take()?;
-        slot.generation = if slot.generation < LAST_GENERATION { slot.generation + 1 } else { 1 };
-        slot.next_vacant = std::mem::replace(&mut self.vacant, id.index());
+        let slot = self.slots.get_mut(id.index() as usize)?;
+        let value = if slot.key == id { slot.value.take()? } else { return None };
+        (slot.key, self.vacant) = (id.successor().at(self.vacant), id.index());
         Some(value)
     }
 
@@ -103,13 +102,11 @@ impl<T> Slots<T> {
     #[inline]
     pub fn at(&mut self, index: u32) -> (Id, &mut T) {
         let slot = &mut self.slots[index as usize];
-        (Id::new(index, slot.generation), slot.value.as_mut().expect("the slot is in use"))
+        (slot.key, slot.value.as_mut().expect("the slot is in use"))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Id, &T)> {
-        (0..).zip(&self.slots).filter_map(|(index, slot)| {
-            Some((Id::new(index, slot.generation), slot.value.as_ref()?))
-        })
+        self.slots.iter().filter_map(|slot| Some((slot.key, slot.value.as_ref()?)))
     }
 
     /// The keys of the values that `chosen` accepts.

@@ -1,7 +1,7 @@
 //! The packets that PMLs exchange, and their encoding as a header and a payload.
 //!
 //! A header's first word holds, from the low byte up: the kind, flags, the sender's name for the
-//! rail, a spare byte, and a 32-bit sequence number. The other two words depend on the kind.
+//! rail, a byte that only `Lead` uses, and a 32-bit sequence number. The other two words depend on the kind.
 
 mod note;
 
@@ -39,7 +39,9 @@ pub(crate) struct Stamp {
 const KEPT: u64 = 1 << 8;
 const RESENT: u64 = 1 << 9;
 const LAST: u64 = 1 << 10;
-const STAMP_BITS: u64 = !(0xff | LAST);
+const STAMP_BITS: u64 = !(0xff00_00ff | LAST);
+/// What follows a [`Packet::Lead`] is counted in these.
+pub(crate) const LEAD_UNIT: usize = 1024;
 
 impl Stamp {
     pub fn of(header: &Header) -> Self {
@@ -102,6 +104,12 @@ pub(crate) struct Ask {
 pub(crate) enum Packet {
     /// A whole message.
     Eager(Envelope),
+    /// The beginning of a pushed message that awaits no answer. It is an `Offer` that fits a header,
+    /// so that its payload need not be copied behind an extension, and it is read as one.
+    Lead {
+        envelope: Envelope,
+        units_to_follow: u8,
+    },
     /// A message's envelope. If it is pushed, the beginning of its payload may come along.
     Offer {
         envelope: Envelope,
@@ -170,6 +178,7 @@ mod kind {
     pub const RAIL_DOWN: u8 = 13;
     pub const LEAVING: u8 = 14;
     pub const FAREWELL: u8 = 15;
+    pub const LEAD: u8 = 16;
 }
 
 /// The fields that do not fit in a header. They go at the front of the payload.
@@ -226,6 +235,10 @@ impl Packet {
         };
         match *self {
             Self::Eager(envelope) => short(kind::EAGER, envelope.context, envelope.label()),
+            Self::Lead { envelope, units_to_follow } => {
+                let first = u64::from(kind::LEAD) | u64::from(units_to_follow) << 24;
+                (Header([first, envelope.context, envelope.label()]), Extension::default())
+            }
             Self::Offer { envelope, len, send, terms } => {
                 let (code, key) = match terms {
                     Terms::Pushed { synchronous } => (u64::from(synchronous), None),
@@ -270,6 +283,12 @@ impl Packet {
         };
         let packet = match first as u8 {
             kind::EAGER => Self::Eager(Envelope::labelled(a, b)),
+            kind::LEAD => Self::Offer {
+                envelope: Envelope::labelled(a, b),
+                len: payload.len() + usize::from((first >> 24) as u8) * LEAD_UNIT,
+                send: Id::NONE,
+                terms: Terms::Pushed { synchronous: false },
+            },
             kind::OFFER => {
                 let [len, send, code] = read::<[u64; 3]>(&mut payload)?;
                 let terms = match code {

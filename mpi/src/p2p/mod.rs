@@ -10,6 +10,7 @@ pub mod persistent;
 pub mod probe;
 pub mod transfer;
 
+use weft_btl::hint::likely;
 use weft_comm::Destination;
 use weft_pml::Pattern;
 
@@ -29,7 +30,7 @@ pub struct TagOrAny(c_int);
 
 from_arg!([] c_int => Tag, |tag, _| if tag >= 0 { Ok(Tag(tag)) } else { Err(bad_tag(tag)) });
 from_arg!([] c_int => TagOrAny, |tag, _| {
-    if tag >= 0 || tag == MPI_ANY_TAG { Ok(TagOrAny(tag)) } else { Err(bad_tag(tag)) }
+    if likely(tag >= 0) || tag == MPI_ANY_TAG { Ok(TagOrAny(tag)) } else { Err(bad_tag(tag)) }
 });
 
 #[cold]

@@ -16,36 +16,48 @@ struct Inlet<'a> {
 
 impl Inlet<'_> {
     #[inline(never)]
-    fn take_any(&mut self, rank: Rank, header: &Header, payload: &[u8]) -> bool {
+    fn take_any(&mut self, rank: Rank, header: &Header, payload: &[u8]) -> Flow {
+        flow(
+            if let Some(peer) = self.protocol.peers.known(rank)
+                && let Some(envelope) = as_plain_eager(header, peer.sequence.received as u32)
+                && !peer.sequence.has_early()
+            {
+                peer.sequence.received += 1;
+                self.protocol.on_eager(rank, envelope, payload, self.goal)
+            } else {
+                self.take_packet(rank, header, payload)
+            },
+        )
+    }
+
+    #[inline(never)]
+    fn take_packet(&mut self, rank: Rank, header: &Header, payload: &[u8]) -> bool {
         if self.protocol.on_plain_note(rank, header, payload) {
             self.goal.close();
             return !matches!(self.goal, Goal::Everything);
         }
+        self.protocol.give_request(self.goal);
         self.protocol.on_packet(rank, Incoming { module: self.module, header, payload });
         match self.goal {
             Goal::Everything => false,
             Goal::Request(awaited) => self.protocol.is_worth_a_pause(rank, *awaited),
-            Goal::Direct(_) => {
-                self.goal.close();
-                true
-            }
+            _ => true,
         }
     }
 }
 
+/// Looking at a slot that the sender is about to fill would slow both ends down.
+#[inline(always)]
+fn flow(is_enough: bool) -> Flow {
+    if is_enough { Flow::Enough } else { Flow::Continue }
+}
+
 impl Sink for Inlet<'_> {
     fn fragment(&mut self, rank: Rank, header: &Header, payload: &[u8]) -> Flow {
-        let is_enough = if let Some(peer) = self.protocol.peers.known(rank)
-            && let Some(envelope) = as_plain_eager(header, peer.sequence.received as u32)
-            && !peer.sequence.has_early()
-        {
-            peer.sequence.received += 1;
-            self.protocol.on_eager(rank, envelope, payload, self.goal)
-        } else {
-            self.take_any(rank, header, payload)
-        };
-        // Looking at a slot that the sender is about to fill would slow both ends down.
-        if is_enough { Flow::Enough } else { Flow::Continue }
+        match self.protocol.take_express(rank, header, payload, self.goal) {
+            Some(is_enough) => flow(is_enough),
+            None => self.take_any(rank, header, payload),
+        }
     }
 
     fn completed(&mut self, token: u64, result: Result<(), Refusal>) {

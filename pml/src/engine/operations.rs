@@ -8,11 +8,9 @@ use crate::{
     Envelope, Message, Outcome, Pattern, Request, SendMode, Stale, Status, Sweep, out_of_line,
 };
 use std::mem::MaybeUninit;
+use weft_btl::hint::likely;
 use weft_btl::{Descriptor, Priority, Rank, Sent};
 use weft_datatype::{Buffer, Bytes};
-
-/// A longer message comes in parts, and needs a request to collect them.
-const LONGEST_DIRECT: usize = 16 << 10;
 
 /// Scattered data up to this length is copied twice, which is quicker than making a request.
 pub(crate) const LONGEST_GATHERED: usize = 2048;
@@ -31,12 +29,22 @@ impl Engine {
             Ok(bytes) => bytes,
             Err(buffer) => return self.send_in_turn(peer, envelope, buffer, mode),
         };
-        if mode == SendMode::Standard
-            && self.send_express(peer, envelope, bytes.as_slice(), self.holds_sends, None)
-        {
-            return Request::SENT;
-        }
-        out_of_line(move || self.send_in_turn(peer, envelope, bytes.into(), mode))
+        self.isend_express(peer, envelope, bytes, mode).unwrap_or_else(|| {
+            out_of_line(move || self.send_in_turn(peer, envelope, bytes.into(), mode))
+        })
+    }
+
+    #[inline(always)]
+    pub(crate) fn isend_express(
+        &mut self,
+        peer: Rank,
+        envelope: Envelope,
+        bytes: Bytes,
+        mode: SendMode,
+    ) -> Option<Request> {
+        (mode == SendMode::Standard
+            && self.send_express(peer, envelope, bytes.as_slice(), self.holds_sends, None))
+        .then_some(Request::SENT)
     }
 
     /// Sends a short message in one call to its transport; false if anything stands in the way.
@@ -52,7 +60,10 @@ impl Engine {
     ) -> bool {
         let Some(peer) = self.protocol.peers.known(rank) else { return false };
         let cost = cost_of(bytes.len());
-        if bytes.len() >= peer.express_limit || peer.credit < cost || !peer.envelopes.is_empty() {
+        if !(likely(bytes.len() < peer.express_limit)
+            && likely(peer.credit >= cost)
+            && likely(peer.envelopes.is_empty()))
+        {
             return false;
         }
         self.events = self.events.wrapping_add(1);
@@ -113,22 +124,26 @@ impl Engine {
 
     /// Whether a blocking receive is likely to be served as a direct one.
     #[inline(always)]
-    pub(crate) fn admits_direct(&mut self, pattern: Pattern, room: Bytes) -> bool {
-        room.len() <= LONGEST_DIRECT
-            && (self.hook_users == 0 || self.only_stands_by())
-            && self.protocol.admits_direct(pattern)
+    pub(crate) fn admits_direct(&mut self, pattern: Pattern) -> bool {
+        (self.hook_users == 0 || self.only_stands_by()) && self.protocol.admits_direct(pattern)
+    }
+
+    /// Whether [`admits_direct`](Self::admits_direct) holds at a glance.
+    #[inline(always)]
+    pub(crate) fn is_clear_for(&mut self, pattern: Pattern) -> bool {
+        self.hook_users == 0 && self.protocol.would_wait(pattern)
+    }
+
+    /// Starts a receive, unless it needs more than a place at the end of the queue.
+    #[inline(always)]
+    pub(crate) fn irecv_express(&mut self, pattern: Pattern, room: Bytes) -> Option<Request> {
+        self.protocol.post_express(pattern, room)
     }
 
     /// Starts a receive.
-    #[inline(always)]
+    #[inline]
     pub fn irecv(&mut self, pattern: Pattern, buffer: Buffer) -> Request {
-        let request = match buffer.into_bytes() {
-            Ok(bytes) => self.protocol.receive(pattern, bytes),
-            Err(buffer) => {
-                let protocol = &mut self.protocol;
-                out_of_line(move || protocol.receive(pattern, buffer))
-            }
-        };
+        let request = self.protocol.receive(pattern, buffer);
         self.answer();
         request
     }

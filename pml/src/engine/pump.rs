@@ -5,7 +5,7 @@ use super::transmit::{Outlet, Stalled};
 use crate::SendMode;
 use crate::protocol::{Action, Peer, Phase, cost_of};
 use crate::slots::Id;
-use crate::wire::{Extension, Packet, Terms};
+use crate::wire::{Extension, LEAD_UNIT, Packet, Terms};
 use std::collections::VecDeque;
 use weft_btl::Rank;
 
@@ -133,6 +133,13 @@ impl Engine {
         let (packet, carried) = match terms {
             Terms::Pushed { synchronous: false } if len <= fragment => {
                 (Packet::Eager(envelope), len)
+            }
+            Terms::Pushed { synchronous: false }
+                if let Ok(units_to_follow) = (len - fragment).div_ceil(LEAD_UNIT).try_into()
+                    && let Some(carried) =
+                        len.checked_sub(usize::from(units_to_follow) * LEAD_UNIT) =>
+            {
+                (Packet::Lead { envelope, units_to_follow }, carried)
             }
             Terms::Pushed { .. } if len + Extension::MOST <= fragment => (offer, len),
             _ => (offer, 0),

@@ -3,6 +3,8 @@
 //! Most programs match in the order they post, so both queues look at their front first. They hash
 //! their entries only once a search has had to pass over many.
 
+mod chain;
+mod fifo;
 mod posted;
 #[cfg(test)]
 mod tests;

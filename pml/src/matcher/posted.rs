@@ -1,7 +1,8 @@
 //! Receives that wait for a message. The earliest that accepts a message gets it.
 
+use super::fifo::Fifo;
 use super::{CLASSES, Filter, SHORT_QUEUE};
-use crate::{Envelope, out_of_line};
+use crate::Envelope;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
@@ -25,7 +26,7 @@ struct Line<T> {
 
 pub(crate) struct Posted<T> {
     /// Receives that are not hashed yet. All are younger than every hashed one.
-    recent: VecDeque<(Filter, Waiting<T>)>,
+    recent: Fifo<(Filter, Waiting<T>)>,
     hashed: FxHashMap<Filter, Line<T>>,
     lines_by_class: [usize; CLASSES],
     tickets_issued: u64,
@@ -34,7 +35,7 @@ pub(crate) struct Posted<T> {
 impl<T> Default for Posted<T> {
     fn default() -> Self {
         Self {
-            recent: VecDeque::new(),
+            recent: Fifo::default(),
             hashed: FxHashMap::default(),
             lines_by_class: [0; CLASSES],
             tickets_issued: 0,
@@ -54,38 +55,59 @@ impl<T: Copy> Posted<T> {
         let ticket = Ticket(self.tickets_issued);
         self.tickets_issued += 1;
         let receive = make(ticket);
-        self.recent.push_back((Filter(wanted), Waiting { ticket, receive }));
+        self.recent.push((Filter(wanted), Waiting { ticket, receive }));
         receive
     }
 
     /// Removes the earliest receive that accepts `envelope`.
     #[inline(always)]
     pub fn take(&mut self, envelope: Envelope) -> Option<T> {
-        if self.hashed.is_empty() {
-            let &(filter, waiting) = self.recent.front()?;
-            if filter.accepts(envelope) {
-                self.recent.pop_front();
-                return Some(waiting.receive);
-            }
+        if self.is_empty() {
+            return None;
         }
-        out_of_line(move || self.search(envelope))
+        self.search(envelope)
+    }
+
+    /// Whether no receive has been hashed, so that the oldest is at hand.
+    #[inline(always)]
+    pub fn is_unhashed(&self) -> bool {
+        self.hashed.is_empty()
+    }
+
+    #[inline(always)]
+    pub fn oldest_unhashed(&self) -> Option<(Envelope, T)> {
+        self.recent.front().map(|&(Filter(wanted), waiting)| (wanted, waiting.receive))
+    }
+
+    /// Answers whether that was the last.
+    #[inline(always)]
+    pub fn remove_oldest_unhashed(&mut self) -> bool {
+        self.recent.pop();
+        self.recent.is_empty()
+    }
+
+    /// Whether one more can be posted without allocating.
+    #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        self.recent.has_room()
     }
 
     #[inline]
     fn search(&mut self, envelope: Envelope) -> Option<T> {
-        if let Some(receive) = self.take_hashed(envelope) {
+        if !self.is_unhashed()
+            && let Some(receive) = self.take_hashed(envelope)
+        {
             return Some(receive);
         }
         while self.recent.len() > SHORT_QUEUE {
-            let (filter, waiting) = self.recent.pop_front()?;
+            let (filter, waiting) = self.recent.pop()?;
             if filter.accepts(envelope) {
                 return Some(waiting.receive);
             }
             self.hash(filter, waiting);
         }
         let place = self.recent.iter().position(|(filter, _)| filter.accepts(envelope))?;
-        let found = if place == 0 { self.recent.pop_front() } else { self.recent.remove(place) };
-        found.map(|(_, waiting)| waiting.receive)
+        Some(self.recent.remove(place).1.receive)
     }
 
     #[inline]

@@ -1,103 +1,67 @@
 //! Messages that wait for a receive. A receive gets the earliest that it accepts.
 
+use super::chain::{Chain, END, Link};
 use super::{CLASSES, Filter, SHORT_QUEUE};
+use crate::Envelope;
 use crate::slots::{Id, Slots};
-use crate::{Envelope, out_of_line};
-use rustc_hash::FxHashMap;
+use rustc_hash::FxBuildHasher;
+use std::hash::BuildHasher;
 
-const END: u32 = u32::MAX;
-/// The link that chains all messages in order of arrival. The others chain each class's lines.
-const ARRIVALS: usize = CLASSES;
-
-#[derive(Clone, Copy)]
-struct Link {
-    before: u32,
-    after: u32,
-}
-
-#[derive(Clone, Copy)]
-struct Chain {
-    first: u32,
-    last: u32,
-}
+const BUCKETS_PER_MESSAGE: usize = 2;
+/// The bit of [`Node::chained`] for the order of arrival. Those below it are the classes'.
+const ARRIVALS: u8 = 1 << CLASSES;
 
 struct Node<T> {
     envelope: Envelope,
     arrival: u64,
-    links: [Link; CLASSES + 1],
-    /// One bit for each link that is in use. With none, the message has been set aside.
-    linked: u8,
+    /// One bit for each chain that it is in. With none, the message has been set aside.
+    chained: u8,
     message: T,
 }
 
 /// One class's view of the messages. It is brought up to date only when that class is searched.
 struct Index {
-    lines: FxHashMap<Filter, Chain>,
-    /// The latest message in `lines`; all earlier ones are there too.
+    /// Each chains, in order of arrival, the messages that hash to it. Their number is a power of two.
+    buckets: Vec<Chain>,
+    links: Vec<Link>,
+    /// The latest message in the buckets; all earlier ones are there too.
     latest: u32,
+}
+
+impl Index {
+    #[inline(always)]
+    fn bucket(&mut self, filter: Filter) -> (&mut Chain, &mut [Link]) {
+        let place = FxBuildHasher.hash_one(filter) as usize & (self.buckets.len() - 1);
+        (&mut self.buckets[place], &mut self.links)
+    }
 }
 
 pub(crate) struct Unexpected<T> {
     nodes: Slots<Node<T>>,
     arrivals: Chain,
+    /// One for each slot of `nodes`.
+    links: Vec<Link>,
     arrived: u64,
     indices: [Index; CLASSES],
 }
 
-impl Chain {
-    const EMPTY: Self = Self { first: END, last: END };
-
-    /// Puts `node` behind `before`, or at the front if that is `END`.
-    #[inline]
-    fn insert<T>(&mut self, nodes: &mut Slots<Node<T>>, link: usize, before: u32, node: u32) {
-        let after = std::mem::replace(self.after(nodes, link, before), node);
-        *self.before(nodes, link, after) = node;
-        let (_, node) = nodes.at(node);
-        node.links[link] = Link { before, after };
-        node.linked |= 1 << link;
-    }
-
-    #[inline]
-    fn unlink<T>(&mut self, nodes: &mut Slots<Node<T>>, link: usize, place: Link) {
-        *self.after(nodes, link, place.before) = place.after;
-        *self.before(nodes, link, place.after) = place.before;
-    }
-
-    #[inline]
-    fn after<'a, T>(
-        &'a mut self,
-        nodes: &'a mut Slots<Node<T>>,
-        link: usize,
-        of: u32,
-    ) -> &'a mut u32 {
-        if of == END { &mut self.first } else { &mut nodes.at(of).1.links[link].after }
-    }
-
-    #[inline]
-    fn before<'a, T>(
-        &'a mut self,
-        nodes: &'a mut Slots<Node<T>>,
-        link: usize,
-        of: u32,
-    ) -> &'a mut u32 {
-        if of == END { &mut self.last } else { &mut nodes.at(of).1.links[link].before }
-    }
-}
-
 impl<T> Default for Unexpected<T> {
     fn default() -> Self {
+        let index = |_| Index { buckets: Vec::new(), links: Vec::new(), latest: END };
         Self {
             nodes: Slots::default(),
             arrivals: Chain::EMPTY,
+            links: Vec::new(),
             arrived: 0,
-            indices: std::array::from_fn(|_| Index { lines: FxHashMap::default(), latest: END }),
+            indices: std::array::from_fn(index),
         }
     }
 }
 
 impl<T> Unexpected<T> {
-    /// What one message takes up here, apart from its payload.
-    pub const FOOTPRINT: usize = size_of::<Node<T>>() + size_of::<Id>();
+    /// What one message takes up here with one class's index, apart from its payload.
+    pub const FOOTPRINT: usize =
+        size_of::<(Id, Node<T>, [Link; 2], [Chain; BUCKETS_PER_MESSAGE])>();
 
     #[inline]
     pub fn push(&mut self, envelope: Envelope, message: T) -> Id {
@@ -107,64 +71,80 @@ impl<T> Unexpected<T> {
     /// Queues a message that is made in its place.
     #[inline(always)]
     pub fn push_with(&mut self, envelope: Envelope, make: impl FnOnce() -> T) -> Id {
-        let (arrival, before) = (self.arrived, self.arrivals.last);
-        let id = self.nodes.insert_with(|| {
-            let links = [Link { before, after: END }; CLASSES + 1];
-            Node { envelope, arrival, links, linked: 1 << ARRIVALS, message: make() }
-        });
+        let arrival = self.arrived;
+        let id = self.nodes.insert_with(
+            #[inline(always)]
+            || Node { envelope, arrival, chained: ARRIVALS, message: make() },
+        );
         self.arrived += 1;
-        *self.arrivals.after(&mut self.nodes, ARRIVALS, before) = id.index();
-        self.arrivals.last = id.index();
+        if id.index() as usize == self.links.len() {
+            self.links.push(Link::LOOSE);
+        }
+        self.arrivals.push(&mut self.links, id.index());
         id
     }
 
     /// The earliest message that `wanted` accepts. It stays where it is.
     #[inline(always)]
     pub fn find(&mut self, wanted: Envelope) -> Option<Id> {
-        if self.arrivals.first == END {
-            None
-        } else {
-            out_of_line(move || self.search(Filter(wanted)))
-        }
+        if self.is_empty() { None } else { self.search(wanted.context, wanted.label()) }
     }
 
-    #[inline]
-    fn search(&mut self, filter: Filter) -> Option<Id> {
+    /// Whether there is none, apart from those that are set aside.
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.arrivals.first == END
+    }
+
+    /// It takes the envelope as two words, so that they come in registers.
+    #[inline(never)]
+    fn search(&mut self, context: u64, label: u64) -> Option<Id> {
+        let filter = Filter(Envelope::labelled(context, label));
         let class = filter.class();
         if self.indices[class].latest == END {
-            let mut next = self.arrivals.first;
+            let mut queue = self.arrivals.iter(&self.links);
             for _ in 0..SHORT_QUEUE {
-                let (id, node) = self.nodes.at(next);
-                if filter.accepts(node.envelope) {
+                if let Some(id) = accepted(&mut self.nodes, queue.next()?, filter) {
                     return Some(id);
                 }
-                next = Some(node.links[ARRIVALS].after).filter(|&after| after != END)?;
             }
         }
-        if let Some(line) = self.indices[class].lines.get(&filter) {
-            return Some(self.nodes.at(line.first).0);
+        if self.indices[class].links.len() < self.links.len() {
+            self.start_afresh(class);
         }
-        self.index_until(filter)
+        let (bucket, links) = self.indices[class].bucket(filter);
+        let indexed = bucket.iter(links).find_map(|node| accepted(&mut self.nodes, node, filter));
+        indexed.or_else(|| self.index_until(filter))
+    }
+
+    /// Empties an index, and gives it room for all messages.
+    #[cold]
+    fn start_afresh(&mut self, class: usize) {
+        for node in self.arrivals.iter(&self.links) {
+            self.nodes.at(node).1.chained &= !(1 << class);
+        }
+        let room = self.links.len().next_power_of_two();
+        let buckets = vec![Chain::EMPTY; BUCKETS_PER_MESSAGE * room];
+        self.indices[class] = Index { buckets, links: vec![Link::LOOSE; room], latest: END };
     }
 
     /// Hashes messages in order of arrival until `filter` accepts one.
+    #[inline(never)]
     fn index_until(&mut self, filter: Filter) -> Option<Id> {
         let class = filter.class();
         let index = &mut self.indices[class];
-        loop {
-            let next = *self.arrivals.after(&mut self.nodes, ARRIVALS, index.latest);
-            if next == END {
-                return None;
-            }
-            let (id, &mut Node { envelope, .. }) = self.nodes.at(next);
-            if filter.accepts(envelope) {
+        let first = *self.arrivals.after(&mut self.links, index.latest);
+        for place in (Chain { first, ..self.arrivals }).iter(&self.links) {
+            let (id, node) = self.nodes.at(place);
+            if filter.accepts(node.envelope) {
                 return Some(id);
             }
-            let line =
-                index.lines.entry(Filter::accepting(envelope, class)).or_insert(Chain::EMPTY);
-            line.insert(&mut self.nodes, class, line.last, next);
-            index.latest = next;
+            node.chained |= 1 << class;
+            let (bucket, links) = index.bucket(Filter::accepting(node.envelope, class));
+            bucket.push(links, place);
+            index.latest = place;
         }
+        None
     }
 
     /// How many messages have ever been pushed.
@@ -181,7 +161,7 @@ impl<T> Unexpected<T> {
             && node.arrival >= count
         {
             found.push(id);
-            place = node.links[ARRIVALS].before;
+            place = self.links[place as usize].before;
         }
         found.reverse();
         found
@@ -197,8 +177,7 @@ impl<T> Unexpected<T> {
                     return Some(id);
                 }
             }
-            first = self.nodes.at(first).1.links[ARRIVALS].after;
-            last = self.nodes.at(last).1.links[ARRIVALS].before;
+            (first, last) = (self.links[first as usize].after, self.links[last as usize].before);
         }
         None
     }
@@ -213,51 +192,44 @@ impl<T> Unexpected<T> {
     }
 
     pub fn is_set_aside(&self, id: Id) -> bool {
-        self.nodes.get(id).is_some_and(|node| node.linked == 0)
+        self.nodes.get(id).is_some_and(|node| node.chained == 0)
     }
 
     /// Hides a message from searches, but keeps it.
     #[inline(always)]
     pub fn set_aside(&mut self, id: Id) {
-        let node = &mut self.nodes[id];
-        let (place, linked) = (node.links[ARRIVALS], std::mem::take(&mut node.linked));
-        if linked != 0 {
-            self.arrivals.unlink(&mut self.nodes, ARRIVALS, place);
+        let (node, place) = (&mut self.nodes[id], id.index());
+        let chained = std::mem::take(&mut node.chained);
+        if chained != 0 {
+            self.arrivals.remove(&mut self.links, place);
         }
-        let mut classes = linked & !(1 << ARRIVALS);
+        let mut classes = chained & !ARRIVALS;
         while classes != 0 {
-            self.unindex(id, classes.trailing_zeros() as usize);
+            let class = classes.trailing_zeros() as usize;
             classes &= classes - 1;
-        }
-    }
-
-    #[inline]
-    fn unindex(&mut self, id: Id, class: usize) {
-        let (node, index) = (&self.nodes[id], &mut self.indices[class]);
-        let (filter, place) = (Filter::accepting(node.envelope, class), node.links[class]);
-        if index.latest == id.index() {
-            index.latest = node.links[ARRIVALS].before;
-        }
-        if (place.before, place.after) == (END, END) {
-            index.lines.remove(&filter);
-        } else if let Some(line) = index.lines.get_mut(&filter) {
-            line.unlink(&mut self.nodes, class, place);
+            let index = &mut self.indices[class];
+            if index.latest == place {
+                index.latest = self.links[place as usize].before;
+            }
+            let (bucket, links) = index.bucket(Filter::accepting(node.envelope, class));
+            bucket.remove(links, place);
         }
     }
 
     /// Returns a message that was set aside to its place in the order of arrival.
     pub fn put_back(&mut self, id: Id) {
         let Node { arrival, envelope, .. } = self.nodes[id];
-        let before = last_before(&mut self.nodes, self.arrivals, ARRIVALS, arrival);
-        self.arrivals.insert(&mut self.nodes, ARRIVALS, before, id.index());
+        let mut chained = ARRIVALS;
+        let mut is_later = |other| self.nodes.at(other).1.arrival > arrival;
+        self.arrivals.insert(&mut self.links, id.index(), &mut is_later);
         for (class, index) in self.indices.iter_mut().enumerate() {
-            if index.latest != END && self.nodes.at(index.latest).1.arrival > arrival {
-                let filter = Filter::accepting(envelope, class);
-                let line = index.lines.entry(filter).or_insert(Chain::EMPTY);
-                let before = last_before(&mut self.nodes, *line, class, arrival);
-                line.insert(&mut self.nodes, class, before, id.index());
+            if index.latest != END && is_later(index.latest) {
+                let (bucket, links) = index.bucket(Filter::accepting(envelope, class));
+                bucket.insert(links, id.index(), &mut is_later);
+                chained |= 1 << class;
             }
         }
+        self.nodes[id].chained = chained;
     }
 
     #[inline(always)]
@@ -268,11 +240,8 @@ impl<T> Unexpected<T> {
     }
 }
 
-/// The last node of `chain` that came before `arrival`, or `END`.
-fn last_before<T>(nodes: &mut Slots<Node<T>>, chain: Chain, link: usize, arrival: u64) -> u32 {
-    let (mut before, mut next) = (END, chain.first);
-    while next != END && nodes.at(next).1.arrival < arrival {
-        (before, next) = (next, nodes.at(next).1.links[link].after);
-    }
-    before
+#[inline(always)]
+fn accepted<T>(nodes: &mut Slots<Node<T>>, place: u32, filter: Filter) -> Option<Id> {
+    let (id, node) = nodes.at(place);
+    filter.accepts(node.envelope).then_some(id)
 }

@@ -3,7 +3,7 @@
 use super::patience::Patience;
 use super::{Caller, Guard, Pml};
 use crate::engine::LONGEST_GATHERED;
-use crate::protocol::Goal;
+use crate::protocol::{Direct, Goal};
 use crate::{
     Engine, Envelope, Outcome, Pattern, ProgressMode, Request, SendMode, Stale, Status, out_of_line,
 };
@@ -16,15 +16,14 @@ impl Pml {
     /// Sends to the rank `peer` of the job, and returns when the buffer may be reused.
     #[inline(always)]
     pub fn send(&self, peer: Rank, envelope: Envelope, buffer: Buffer, mode: SendMode) -> Status {
+        let in_full = move |buffer| self.send_in_full(peer, envelope, buffer, mode);
         let bytes = match buffer.into_bytes() {
             Ok(bytes) => bytes,
-            Err(buffer) => {
-                return out_of_line(move || {
-                    self.send_by_request(self.lock(), peer, envelope, buffer, mode)
-                });
-            }
+            Err(buffer) => return out_of_line(move || in_full(buffer)),
         };
-        let mut guard = self.lock();
+        let Some(mut guard) = self.lock_if_favoured() else {
+            return out_of_line(move || in_full(bytes.into()));
+        };
         if mode != SendMode::Standard
             || !guard.send_express(peer, envelope, bytes.as_slice(), false, None)
         {
@@ -38,6 +37,18 @@ impl Pml {
             self.finish_send(guard, Request::SENT);
         }
         Status::SENT
+    }
+
+    fn send_in_full(
+        &self,
+        peer: Rank,
+        envelope: Envelope,
+        buffer: Buffer,
+        mode: SendMode,
+    ) -> Status {
+        let mut guard = self.lock();
+        let request = guard.isend(peer, envelope, buffer, mode);
+        self.finish_send(guard, request)
     }
 
     fn send_by_request(
@@ -84,22 +95,26 @@ impl Pml {
 
     #[inline(always)]
     fn recv_contiguous(&self, pattern: Pattern, room: Bytes) -> Status {
-        let (mut guard, mut goal) = (self.lock(), Goal::direct(pattern, room));
-        if !guard.admits_direct(pattern, room) {
-            goal.close();
+        let Some(mut guard) = self.lock_if_favoured() else {
+            return out_of_line(move || self.recv_in_full(self.lock(), pattern, room));
+        };
+        if !guard.is_clear_for(pattern) {
+            return out_of_line(move || self.recv_in_full(guard, pattern, room));
         }
-        self.recv_directly(guard, &mut goal, pattern, room)
+        self.recv_directly(guard, &mut Goal::Direct(Direct::postable(pattern, room)), room)
+    }
+
+    #[inline]
+    fn recv_in_full(&self, mut guard: Guard<'_>, pattern: Pattern, room: Bytes) -> Status {
+        if !guard.admits_direct(pattern) {
+            return self.recv_by_request(guard, pattern, room.into());
+        }
+        self.recv_directly(guard, &mut Goal::Direct(Direct::postable(pattern, room)), room)
     }
 
     /// Spins with the lock held, until the message comes or another thread wants that or the core.
     #[inline(always)]
-    fn recv_directly(
-        &self,
-        mut guard: Guard<'_>,
-        goal: &mut Goal,
-        pattern: Pattern,
-        room: Bytes,
-    ) -> Status {
+    fn recv_directly(&self, mut guard: Guard<'_>, goal: &mut Goal, room: Bytes) -> Status {
         self.helper.note_call();
         guard.settle();
         let mut spins = 0;
@@ -112,11 +127,21 @@ impl Pml {
             }
             spin_loop();
         }
-        let Some(status) = goal.status() else {
-            return out_of_line(move || self.recv_by_request(guard, pattern, room.into()));
-        };
+        let Some(status) = goal.status(room) else { return self.recv_after_all(guard, goal) };
         guard.leave();
         status
+    }
+
+    #[inline(never)]
+    fn recv_after_all(&self, mut guard: Guard<'_>, goal: &mut Goal) -> Status {
+        let request = match *goal {
+            Goal::Request(request) => request,
+            Goal::Direct(direct) | Goal::Closed(direct) => {
+                guard.irecv(direct.pattern, direct.room.into())
+            }
+            Goal::Everything | Goal::Served(..) => unreachable!("it began as a direct receive"),
+        };
+        self.wait_holding(guard, request, |engine| take_own(engine, request))
     }
 
     #[inline(never)]
@@ -151,8 +176,8 @@ impl Pml {
             }
         };
         let mut guard = self.lock();
-        let mut goal = Goal::direct(pattern, room);
-        if !(guard.admits_direct(pattern, room)
+        let mut goal = Goal::Direct(Direct::postable(pattern, room));
+        if !(guard.admits_direct(pattern)
             && guard.send_express(peer, envelope, bytes.as_slice(), false, Some(&mut goal)))
         {
             return out_of_line(move || {
@@ -164,7 +189,7 @@ impl Pml {
                 )
             });
         }
-        self.recv_directly(guard, &mut goal, pattern, room)
+        self.recv_directly(guard, &mut goal, room)
     }
 
     #[inline(never)]
@@ -195,6 +220,7 @@ impl Pml {
         self.start(
             buffer,
             #[inline(always)]
+            move |engine, bytes| engine.isend_express(peer, envelope, bytes, mode),
             move |engine, buffer| engine.isend(peer, envelope, buffer, mode),
         )
     }
@@ -204,19 +230,30 @@ impl Pml {
         self.start(
             buffer,
             #[inline(always)]
+            move |engine, room| engine.irecv_express(pattern, room),
             move |engine, buffer| engine.irecv(pattern, buffer),
         )
     }
 
-    /// Calls `start` under the lock, in a copy of its own for contiguous buffers.
+    /// Starts an operation by its shortcut or else in full. No slow path leads back to the quick
+    /// one, which thus need not keep its values across a call.
     #[inline(always)]
-    fn start(&self, buffer: Buffer, start: impl FnOnce(&mut Engine, Buffer) -> Request) -> Request {
+    fn start(
+        &self,
+        buffer: Buffer,
+        express: impl FnOnce(&mut Engine, Bytes) -> Option<Request>,
+        in_full: impl FnOnce(&mut Engine, Buffer) -> Request,
+    ) -> Request {
         let bytes = match buffer.into_bytes() {
             Ok(bytes) => bytes,
-            Err(buffer) => return out_of_line(move || start(&mut self.lock(), buffer)),
+            Err(buffer) => return out_of_line(move || in_full(&mut self.lock(), buffer)),
         };
-        let mut guard = self.lock();
-        let request = start(&mut guard, bytes.into());
+        let Some(mut guard) = self.lock_if_favoured() else {
+            return out_of_line(move || in_full(&mut self.lock(), bytes.into()));
+        };
+        let Some(request) = express(&mut guard, bytes) else {
+            return out_of_line(move || in_full(&mut *{ guard }, bytes.into()));
+        };
         guard.leave();
         request
     }

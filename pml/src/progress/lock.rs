@@ -10,6 +10,7 @@ use std::ops::{Deref, DerefMut};
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use weft_btl::fence::{self, Heavy};
+use weft_btl::hint::{likely, usually};
 use weft_btl::sync::{AtomicBool, AtomicPtr, spin_loop, thread};
 
 /// Entries in a row that earn a thread the bias. It doubles whenever that turns out a mistake.
@@ -134,26 +135,27 @@ impl<T> BiasedLock<T> {
         unsafe { &*self.favoured.load(Acquire) }
     }
 
-    /// Locks, and answers the seat by which we came in, if any.
+    /// Comes in by the favoured seat, if that is this thread's.
     #[inline(always)]
-    fn lock(&self) -> Option<&Seat> {
+    fn take_seat(&self) -> Option<&Seat> {
         let seat = self.favoured();
-        if seat.thread == this_thread() {
-            assert!(!seat.inside.load(Relaxed), "Weft was called from inside one of its own calls");
-            seat.inside.store(true, Relaxed);
-            // Pairs with the heavy fence in `take`: it sees our flag, or we see the bias gone.
-            fence::light();
-            if ptr::eq(self.favoured(), seat) {
-                return Some(seat);
-            }
-            seat.inside.store(false, Release);
+        usually(seat.thread == this_thread())?;
+        usually(!seat.inside.load(Relaxed))?;
+        seat.inside.store(true, Relaxed);
+        // Pairs with the heavy fence in `take`: it sees our flag, or we see the bias gone.
+        fence::light();
+        if likely(ptr::eq(self.favoured(), seat)) {
+            return Some(seat);
         }
-        self.lock_unfavoured();
+        seat.inside.store(false, Release);
         None
     }
 
     #[cold]
     fn lock_unfavoured(&self) {
+        let seat = self.favoured();
+        let is_nested = seat.thread == this_thread() && seat.inside.load(Relaxed);
+        assert!(!is_nested, "Weft was called from inside one of its own calls");
         let ousted = self.take();
         // SAFETY: we hold the spin lock.
         let history = unsafe { &mut *self.history.get() };
@@ -210,7 +212,16 @@ impl<T> BiasedLock<T> {
 impl<'a, T: Guarded> Held<'a, T> {
     #[inline(always)]
     pub fn enter(owner: &'a T) -> Self {
-        Self { owner, seat: owner.biased_lock().lock(), stays_on_its_thread: PhantomData }
+        Self::enter_if_favoured(owner).unwrap_or_else(|| {
+            owner.biased_lock().lock_unfavoured();
+            Self { owner, seat: None, stays_on_its_thread: PhantomData }
+        })
+    }
+
+    #[inline(always)]
+    pub fn enter_if_favoured(owner: &'a T) -> Option<Self> {
+        let seat = Some(owner.biased_lock().take_seat()?);
+        Some(Self { owner, seat, stays_on_its_thread: PhantomData })
     }
 
     /// Locks for a thread that comes seldom, and leaves the bias where it was.
@@ -255,7 +266,7 @@ impl<T: Guarded> Deref for Held<'_, T> {
 impl<T: Guarded> DerefMut for Held<'_, T> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut T::Value {
-        // SAFETY: as in `deref`, and `lock` lets no thread in twice.
+        // SAFETY: as in `deref`, and `take_seat` lets no thread in twice.
         unsafe { &mut *self.owner.biased_lock().value.get() }
     }
 }

@@ -133,6 +133,12 @@ impl Pml {
         Guard { held: Held::enter(self) }
     }
 
+    /// Locks, if that takes no more than two stores.
+    #[inline(always)]
+    fn lock_if_favoured(&self) -> Option<Guard<'_>> {
+        Some(Guard { held: Held::enter_if_favoured(self)? })
+    }
+
     /// Locks for a thread that comes seldom, so that the usual one stays quick.
     pub fn visit(&self) -> Guard<'_> {
         Guard { held: Held::visit(self) }

@@ -1,7 +1,7 @@
 //! The calls that futures make. None waits for longer than a few microseconds.
 
 use super::Pml;
-use crate::protocol::Goal;
+use crate::protocol::{Direct, Goal};
 use crate::{Envelope, Pattern, Request, SendMode, Status};
 use weft_btl::Rank;
 use weft_btl::sync::spin_loop;
@@ -31,7 +31,7 @@ impl Pml {
     pub fn catch(&self, pattern: Pattern, take: impl FnOnce(&[u8])) -> Option<Status> {
         let mut guard = self.lock();
         let room = guard.net_for(pattern)?;
-        let mut goal = Goal::direct(pattern, room);
+        let mut goal = Goal::Direct(Direct { pattern, room, may_post: false });
         self.helper.note_call();
         guard.settle();
         for _ in 0..self.crowding.spins().clamp(1, SPINS) {
@@ -42,7 +42,7 @@ impl Pml {
             }
             spin_loop();
         }
-        let status = goal.status().inspect(|status| take(&room.as_slice()[..status.len]));
+        let status = goal.status(room).inspect(|status| take(&room.as_slice()[..status.len]));
         guard.leave();
         status
     }

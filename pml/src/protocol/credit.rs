@@ -51,8 +51,19 @@ impl Grant {
     /// A message that cost this much needs no room here, or no longer does.
     #[inline]
     pub fn refund(&mut self, cost: u64) -> Option<u64> {
+        let is_due = self.would_settle(cost);
+        self.refund_later(cost);
+        if is_due { self.settle() } else { None }
+    }
+
+    #[inline(always)]
+    pub fn would_settle(&self, cost: u64) -> bool {
+        self.owed + cost > self.total / 4
+    }
+
+    #[inline(always)]
+    pub fn refund_later(&mut self, cost: u64) {
         self.owed += cost;
-        if self.owed > self.total / 4 { self.settle() } else { None }
     }
 
     /// A message is being kept. A sender that fills half of its grant gets a larger one.

@@ -13,6 +13,8 @@ mod action;
 mod arrival;
 mod claims;
 mod credit;
+mod express;
+mod goal;
 mod inbound;
 mod links;
 mod outbound;
@@ -26,10 +28,10 @@ mod sequence;
 pub(crate) use action::{Action, Chore, ModuleId, Registration, Via};
 pub use claims::{Claimant, Tentative};
 pub(crate) use credit::cost_of;
+pub(crate) use goal::{Direct, Goal};
 pub(crate) use inbound::Piece;
 pub(crate) use outbound::{Operation, OperationKind, Phase};
 pub(crate) use peer::{Peer, Rail, RailState};
-pub(crate) use receiving::Goal;
 pub(crate) use remote::{Desk, Queued, Reply, window_cost};
 #[cfg(all(test, feature = "loom"))]
 pub(crate) use sequence::FIRST as FIRST_SEQUENCE;
@@ -117,6 +119,7 @@ impl Protocol {
             Packet::Offer { envelope, len, send, terms } => {
                 self.on_offer(rank, envelope, arrival::Offer { len, send, terms }, data)?;
             }
+            Packet::Lead { .. } => unreachable!("it is read as an offer"),
             Packet::Data { receive, offset } => self.on_data(rank, receive, offset, data)?,
             // These speak of a put on a rail that has failed, so its receiver asks again.
             Packet::Put(..) | Packet::Landed { .. } if Stamp::of(header).resent => {}

@@ -1,13 +1,13 @@
 //! Where envelopes meet receives, whichever comes first.
 
 use super::arrival::{Arrival, Body, Offer};
-use super::{Protocol, cost_of};
+use super::{Goal, Protocol, cost_of};
 use crate::request::State;
 use crate::slots::Id;
 use crate::wire::{Packet, Terms, Violation};
-use crate::{Envelope, Message, Outcome, Pattern, Request, Stale, Status, out_of_line};
+use crate::{Envelope, Message, Outcome, Pattern, Request, Stale, Status};
 use weft_btl::Rank;
-use weft_datatype::{Buffer, Bytes};
+use weft_datatype::Buffer;
 
 /// Copies what fits of a whole message into a receive's buffer.
 #[inline(always)]
@@ -17,75 +17,32 @@ fn deliver(envelope: Envelope, payload: &[u8], buffer: &Buffer) -> Status {
     status
 }
 
-/// What a sweep of the transports is for, and so when it may stop.
-pub(crate) enum Goal {
-    Everything,
-    /// This request, or with `Request::SENT` whatever comes.
-    Request(Request),
-    Direct(Direct),
-}
-
-/// A blocking receive that has no request. It exists only while its thread holds the lock, so it is
-/// younger than every posted receive, and it takes only whole messages.
-pub(crate) struct Direct {
-    context: u64,
-    /// The source and the tag that are wanted, and then those that have come.
-    label: u64,
-    room: Bytes,
-    /// The length of the message, once it has come.
-    len: Option<usize>,
-    /// It closes when it is served, and when anything arrives that a later message must not pass.
-    is_open: bool,
-}
-
-impl Direct {
-    #[inline(always)]
-    fn envelope(&self) -> Envelope {
-        Envelope::labelled(self.context, self.label)
-    }
-}
-
-impl Goal {
-    #[inline(always)]
-    pub fn direct(pattern: Pattern, room: Bytes) -> Self {
-        let (context, label) = (pattern.context, pattern.envelope().label());
-        Self::Direct(Direct { context, label, room, len: None, is_open: true })
-    }
-
-    /// Whether this is a direct receive that may still be served.
-    #[inline(always)]
-    pub fn is_open(&self) -> bool {
-        matches!(self, Self::Direct(Direct { is_open: true, .. }))
-    }
-
-    pub fn close(&mut self) {
-        if let Self::Direct(direct) = self {
-            direct.is_open = false;
-        }
-    }
-
-    /// The status of a direct receive that has been served.
-    #[inline(always)]
-    pub fn status(&self) -> Option<Status> {
-        let Self::Direct(direct) = self else { return None };
-        Some(Status::received(direct.envelope(), direct.len?, direct.room.len()))
-    }
-}
-
 impl Protocol {
     /// Starts a receive.
     #[inline(always)]
     pub fn receive(&mut self, pattern: Pattern, buffer: impl Into<Buffer>) -> Request {
         if let Some(message) = self.unexpected.find(pattern.envelope()) {
-            return out_of_line(move || self.receive_arrived(message, buffer.into()));
+            return self.receive_arrived(message, buffer.into());
         }
         if let Some(status) = self.hopeless(pattern) {
-            return out_of_line(move || self.requests.completed(status));
+            return self.requests.completed(status);
         }
+        self.post(pattern, buffer)
+    }
+
+    #[inline(always)]
+    pub(super) fn post(&mut self, pattern: Pattern, buffer: impl Into<Buffer>) -> Request {
         let requests = &mut self.requests;
-        self.posted.post(pattern.envelope(), |ticket| {
-            requests.begin_with(|| State::Posted { pattern, ticket, buffer: buffer.into() })
-        })
+        self.posted.post(
+            pattern.envelope(),
+            #[inline(always)]
+            move |ticket| {
+                requests.begin_with(
+                    #[inline(always)]
+                    move || State::Posted { pattern, ticket, buffer: buffer.into() },
+                )
+            },
+        )
     }
 
     /// The status of a wait for `pattern`, if a loss means that it should not go on.
@@ -144,12 +101,6 @@ impl Protocol {
         }
     }
 
-    /// Whether a blocking receive can begin by waiting as a [`Direct`] one.
-    #[inline(always)]
-    pub fn admits_direct(&mut self, pattern: Pattern) -> bool {
-        self.unexpected.find(pattern.envelope()).is_none() && self.hopeless(pattern).is_none()
-    }
-
     /// Takes a whole message; true if that has met the `goal`, or leaves no receive to meet.
     #[inline(always)]
     pub fn on_eager(
@@ -159,26 +110,18 @@ impl Protocol {
         payload: &[u8],
         goal: &mut Goal,
     ) -> bool {
-        let is_enough = match (self.posted.take(envelope), goal) {
-            (Some(request), goal) => {
-                self.requests.finish_with(request, |state| match state {
-                    State::Posted { buffer, .. } => deliver(envelope, payload, buffer),
-                    _ => unreachable!("the matcher holds only posted receives"),
-                });
-                matches!(*goal, Goal::Request(awaited) if awaited == request || self.posted.is_empty())
-            }
-            (None, Goal::Direct(direct))
-                if direct.is_open && direct.envelope().accepts(envelope) =>
-            {
-                direct.room.fill(payload);
-                (direct.label, direct.len, direct.is_open) =
-                    (envelope.label(), Some(payload.len()), false);
-                true
-            }
-            (None, _) => {
-                out_of_line(move || self.keep_eager(rank, envelope, payload));
-                return false;
-            }
+        let is_enough = if let Some(request) = self.posted.take(envelope) {
+            self.requests.finish_with(request, |state| match state {
+                State::Posted { buffer, .. } => deliver(envelope, payload, buffer),
+                _ => unreachable!("the matcher holds only posted receives"),
+            });
+            goal.is_met_by(request, self.posted.is_empty())
+        } else if let Some(room) = goal.serve(envelope, payload.len()) {
+            room.fill(payload);
+            true
+        } else {
+            self.keep_eager(rank, envelope, payload);
+            return false;
         };
         self.refund_credit(rank, cost_of(payload.len()));
         is_enough
