@@ -19,8 +19,8 @@ impl Buffer {
     #[inline]
     pub fn bytes(&mut self) -> &mut [u8] {
         // SAFETY: `carve` gave the slice to this buffer alone, and `_memory` keeps it mapped.
-        // While the adapter may use it, the buffer is in the `Ledger`, which gives it up only for
-        // its completion.
+        // While the adapter may use it, the buffer is in the `Ledger` or a `SharedReceives`, which
+        // give it up only for its completion.
         unsafe { std::slice::from_raw_parts_mut(self.slice.start(), self.slice.len as usize) }
     }
 }
@@ -111,8 +111,6 @@ impl Pool {
 
 /// Work that will make a completion.
 pub enum Posted {
-    /// A receive on the shared queue of this lane.
-    Shared { lane: u8, buffer: Buffer },
     /// A receive on one queue pair.
     Own { queue_pair: u32, buffer: Buffer },
     /// An entry of a send queue. It frees `slots`, since unsignalled ones before it are done too.
@@ -120,14 +118,18 @@ pub enum Posted {
 }
 
 pub enum Purpose {
-    /// A frame whose bytes were copied when it was posted.
-    Inline,
+    /// It holds nothing of ours, and is signalled only to free slots.
+    Slots,
     Frame {
         pool: u8,
         buffer: Buffer,
     },
     Transfer {
         token: u64,
+    },
+    /// Our half of the link's split read of this number.
+    Half {
+        read: u32,
     },
     Probe,
 }
@@ -159,7 +161,7 @@ impl Ledger {
     #[inline]
     pub fn completed(&mut self, done: &Completion) -> Option<&mut Posted> {
         let posted = self.0.get_mut(done.id() as usize)?;
-        posted.queue_pair().is_none_or(|owner| owner == done.queue_pair()).then_some(posted)
+        (posted.queue_pair() == done.queue_pair()).then_some(posted)
     }
 
     /// Takes that entry out.
@@ -171,8 +173,7 @@ impl Ledger {
 
     /// Takes out what queue pairs that have been stopped never completed.
     pub fn write_off(&mut self, is_stopped: impl Fn(u32) -> bool) -> Vec<Posted> {
-        let stale =
-            self.0.iter().filter(|(_, posted)| posted.queue_pair().is_some_and(&is_stopped));
+        let stale = self.0.iter().filter(|(_, posted)| is_stopped(posted.queue_pair()));
         let ids: Vec<_> = stale.map(|(id, _)| id).collect();
         ids.into_iter().map(|id| self.0.remove(id)).collect()
     }
@@ -180,10 +181,9 @@ impl Ledger {
 
 impl Posted {
     #[inline]
-    fn queue_pair(&self) -> Option<u32> {
+    fn queue_pair(&self) -> u32 {
         match *self {
-            Self::Shared { .. } => None,
-            Self::Own { queue_pair, .. } | Self::Sent { queue_pair, .. } => Some(queue_pair),
+            Self::Own { queue_pair, .. } | Self::Sent { queue_pair, .. } => queue_pair,
         }
     }
 }

@@ -35,6 +35,7 @@ fn facts(port: &Port) -> Vec<Fact> {
         inline(port),
         fact("use_eager_rdma", eager, &tuning.use_eager_rdma.source),
         fact("receive_queues", &tuning.receive_queues.value, &tuning.receive_queues.source),
+        fact("split_reads", tuning.split_reads.value, &tuning.split_reads.source),
     ]);
     facts.extend(port.check_queues().err().map(|why| fact("unused", why, "")));
     facts

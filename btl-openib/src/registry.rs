@@ -132,10 +132,14 @@ impl Registry {
 /// the peer's adapter catches ends the connection.
 pub fn remote(key: Key, offset: usize, len: usize, needed: Access) -> Result<Remote, Refusal> {
     let Key([address, whole, name]) = key;
-    let allowed = needed == Access::Read || name & WRITABLE != 0;
+    let allowed = needed == Access::Read || is_writable(key);
     let inside = offset.checked_add(len).is_some_and(|end| end as u64 <= whole);
     let start = Remote { address, key: (name >> 32) as u32 };
     if allowed && inside { Ok(start.offset(offset)) } else { Err(Refusal::BadKey) }
+}
+
+pub fn is_writable(Key([.., name]): Key) -> bool {
+    name & WRITABLE != 0
 }
 
 fn holds(outer: Span, inner: Span) -> bool {

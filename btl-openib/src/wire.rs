@@ -34,6 +34,10 @@ pub enum Kind {
     Asleep,
     /// Answers `Asleep`: the fragments numbered `sequence` will come by a send, and so wake it.
     Paused,
+    /// Asks the receiver to write a part of a read. The body is a `Half`.
+    Half,
+    /// Follows that write, or says that there will be none. The body is a `HalfDone`.
+    HalfDone,
 }
 
 #[repr(C)]
@@ -49,6 +53,11 @@ pub struct Head {
 }
 
 impl Head {
+    #[inline]
+    pub fn has_fragments(&self) -> bool {
+        self.kind == Kind::Fragments as u16
+    }
+
     /// The head and the body of a frame.
     #[inline]
     pub fn split(frame: &[u8]) -> Result<(Self, &[u8]), Violation> {
@@ -59,8 +68,8 @@ impl Head {
     #[inline]
     pub fn kind(&self) -> Result<Kind, Violation> {
         use Kind::*;
-        let known = [Fragments, Credits, Slots, Ring, Asleep, Paused].get(usize::from(self.kind));
-        known.copied().ok_or(Violation("a frame of an unknown kind"))
+        const KINDS: [Kind; 8] = [Fragments, Credits, Slots, Ring, Asleep, Paused, Half, HalfDone];
+        KINDS.get(usize::from(self.kind)).copied().ok_or(Violation("a frame of an unknown kind"))
     }
 }
 
@@ -70,6 +79,36 @@ pub struct RingOffer {
     pub address: u64,
     pub key: u32,
     pub slots: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Half {
+    /// The asker's name for the read.
+    pub read: u64,
+    /// The receiver's registration, and the range of it to write.
+    pub source: [u64; 3],
+    pub offset: u64,
+    pub len: u32,
+    /// Where that is to go.
+    pub key: u32,
+    pub address: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct HalfDone {
+    pub read: u64,
+    /// Not zero if the key or the range was refused.
+    pub refused: u64,
+}
+
+/// The longest body of a frame with no fragments.
+pub const LONGEST_CONTROL: usize = size_of::<Half>();
+
+/// The body of such a frame.
+pub fn control_body<T: Pod>(body: &[u8]) -> Result<T, Violation> {
+    bytemuck::try_pod_read_unaligned(body).or(Err(Violation("a control frame of the wrong length")))
 }
 
 /// Writes the prefix of a fragment at the start of `room`.

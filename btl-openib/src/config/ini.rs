@@ -9,7 +9,7 @@ const FILE_NAME: &str = "mca-btl-openib-device-params.ini";
 const BUILT_IN: &str = include_str!("../../../etc/mca-btl-openib-device-params.ini");
 
 const KEYS: &str = "vendor_id, vendor_part_id, mtu, use_eager_rdma, max_inline_data, \
-                    receive_queues or ignore_device";
+                    receive_queues, split_reads or ignore_device";
 
 /// What files say about an adapter. An inner `None` is an explicit "find out".
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,6 +18,7 @@ pub struct Values {
     pub use_eager_rdma: Option<Sourced<Option<bool>>>,
     pub max_inline_data: Option<Sourced<Option<u32>>>,
     pub receive_queues: Option<Sourced<Queues>>,
+    pub split_reads: Option<Sourced<bool>>,
     pub ignore_device: Option<Sourced<bool>>,
 }
 
@@ -29,6 +30,7 @@ impl Values {
             use_eager_rdma: self.use_eager_rdma.or(weaker.use_eager_rdma),
             max_inline_data: self.max_inline_data.or(weaker.max_inline_data),
             receive_queues: self.receive_queues.or(weaker.receive_queues),
+            split_reads: self.split_reads.or(weaker.split_reads),
             ignore_device: self.ignore_device.or(weaker.ignore_device),
         }
     }
@@ -159,6 +161,7 @@ impl Section {
             "use_eager_rdma" => values.use_eager_rdma = sourced(text, source)?,
             "max_inline_data" => values.max_inline_data = sourced(text, source)?,
             "receive_queues" => values.receive_queues = sourced(text, source)?,
+            "split_reads" => values.split_reads = sourced(text, source)?,
             "ignore_device" => values.ignore_device = sourced(text, source)?,
             // Open MPI's files may set it. Our connections never rely on a rejection's event type.
             "rdmacm_reject_causes_connect_error" => drop(bool::parse(text)?),

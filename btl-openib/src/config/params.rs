@@ -92,6 +92,10 @@ weft_mca::params! {
         /// The most peers that are given a ring, on each port.
         #[mca(level = 6)]
         max_eager_rdma: usize = 16,
+        /// Have the peer write one half of a long RDMA read. It pays on a software adapter, where
+        /// the processor that posts a transfer also carries it out.
+        #[mca(level = 6)]
+        split_reads: Option<bool> = None,
         /// The most sends on one port that await a completion.
         #[mca(level = 6, range = 16..=1 << 20, deprecated_synonym = "btl_openib_ib_cq_size")]
         cq_size: u32 = 4096,

@@ -32,6 +32,7 @@ pub struct Tuning {
     /// `None` leaves it to a trial.
     pub max_inline_data: Sourced<Option<u32>>,
     pub receive_queues: Sourced<Queues>,
+    pub split_reads: Sourced<bool>,
     /// Where it says that the adapter is to be left alone.
     pub ignored_by: Option<String>,
 }
@@ -48,6 +49,7 @@ impl Config<'_> {
             use_eager_rdma: values.use_eager_rdma.unwrap_or(Sourced::new(None, "default")),
             max_inline_data: values.max_inline_data.unwrap_or(Sourced::new(None, "default")),
             receive_queues: values.receive_queues.unwrap_or(queues),
+            split_reads: values.split_reads.unwrap_or(Sourced::new(false, "default")),
             ignored_by: values.ignore_device.filter(|set| set.value).map(|set| set.source),
         }
     }
@@ -62,6 +64,7 @@ impl Config<'_> {
             max_inline_data: self.if_set("max_inline_data", params.max_inline_data),
             receive_queues: (params.receive_queues.clone())
                 .and_then(|queues| self.if_set("receive_queues", queues)),
+            split_reads: params.split_reads.and_then(|on| self.if_set("split_reads", on)),
             ignore_device: None,
         }
     }

@@ -3,10 +3,11 @@
 use super::Outbox;
 use crate::buffers::{Buffer, Ledger, Posted, Purpose};
 use crate::config::{Queue, Supply};
-use crate::verbs::{self, Operation, QueuePair, Slice, Work};
+use crate::verbs::{self, Operation, QueuePair, Remote, Slice, Work};
 use crate::wire::Violation;
 use std::sync::Arc;
 use std::time::Instant;
+use weft_btl::Descriptor;
 
 /// Entries of a send queue beyond those for fragments: for transfers, credits and probes.
 const EXTRA_SLOTS: u32 = 16;
@@ -20,6 +21,27 @@ pub struct Frame {
     pub len: usize,
     /// None of its fragments came with an order tag.
     pub may_take_ring: bool,
+}
+
+/// How a frame goes.
+#[derive(Clone, Copy)]
+pub enum Way {
+    /// An urgent send wakes a peer that is computing.
+    Send {
+        urgent: bool,
+    },
+    Ring(Remote),
+}
+
+impl Way {
+    #[inline(always)]
+    fn work(self, id: u64, bytes: Slice, inline: bool) -> Work<'static> {
+        let (operation, solicited) = match self {
+            Self::Send { urgent } => (Operation::Send, urgent),
+            Self::Ring(slot) => (Operation::Write(slot), false),
+        };
+        Work { id, operation, bytes, signalled: id != Ledger::UNSIGNALLED, inline, solicited }
+    }
 }
 
 /// Flow control on a lane whose receive buffers are the peer's own.
@@ -93,6 +115,19 @@ impl Lane {
         self.open && self.free_slots > 0 && outbox.completions_left > 0
     }
 
+    /// Whether a fragment may wait for others. The first of a burst may not.
+    #[inline]
+    pub fn may_hold(&self, outbox: &Outbox, descriptor: &Descriptor) -> bool {
+        descriptor.may_hold && outbox.coalesce && self.burst == outbox.turn
+    }
+
+    #[inline]
+    pub fn note_burst(&mut self, outbox: &Outbox, descriptor: &Descriptor) {
+        if descriptor.may_hold {
+            self.burst = outbox.turn;
+        }
+    }
+
     #[inline]
     pub fn has_credit(&self) -> bool {
         self.credits.as_ref().is_none_or(|credits| credits.held > 0)
@@ -131,20 +166,34 @@ impl Lane {
         &mut self,
         outbox: &mut Outbox,
         Frame { buffer, pool, len, .. }: Frame,
-        operation: Operation<'_>,
-        solicited: bool,
+        way: Way,
     ) -> verbs::Result<()> {
-        let (bytes, inline) = (buffer.slice().first(len), len <= outbox.inline_bytes);
-        let id = if inline {
-            outbox.put_back(pool, buffer); // Nobody takes it before the copy below.
-            let signalled = self.unsignalled + 1 >= self.signal_every;
-            self.occupy(outbox, signalled.then_some(Purpose::Inline))
-        } else {
-            self.occupy(outbox, Some(Purpose::Frame { pool, buffer }))
-        };
-        let signalled = id != Ledger::UNSIGNALLED;
-        // SAFETY: inline bytes are still mapped in the pool, and the ledger has any others.
-        unsafe { self.queue_pair.post(Work { id, operation, bytes, signalled, inline, solicited }) }
+        let bytes = buffer.slice().first(len);
+        if len <= outbox.inline_bytes {
+            outbox.put_back(pool, buffer);
+            // SAFETY: the bytes are still mapped in the pool.
+            return unsafe { self.post_inline(outbox, bytes, way) };
+        }
+        let id = self.occupy(outbox, Some(Purpose::Frame { pool, buffer }));
+        // SAFETY: the ledger has the bytes until the completion.
+        unsafe { self.queue_pair.post(way.work(id, bytes, false)) }
+    }
+
+    /// Posts a frame that the adapter copies at once. There must be a slot.
+    ///
+    /// # Safety
+    /// `bytes` must be readable.
+    #[inline(always)]
+    pub unsafe fn post_inline(
+        &mut self,
+        outbox: &mut Outbox,
+        bytes: Slice,
+        way: Way,
+    ) -> verbs::Result<()> {
+        let signalled = self.unsignalled + 1 >= self.signal_every;
+        let id = self.occupy(outbox, signalled.then_some(Purpose::Slots));
+        // SAFETY: the caller answers for the bytes.
+        unsafe { self.queue_pair.post(way.work(id, bytes, true)) }
     }
 
     /// Posts a read or a write. There must be a slot.
@@ -165,12 +214,16 @@ impl Lane {
     }
 
     /// Takes a slot, for work that is signalled if it has a purpose. Returns its identifier.
-    #[inline]
+    #[inline(always)]
     fn occupy(&mut self, outbox: &mut Outbox, purpose: Option<Purpose>) -> u64 {
         outbox.posted += 1;
         self.free_slots -= 1;
         self.unsignalled += 1;
-        let Some(purpose) = purpose else { return Ledger::UNSIGNALLED };
+        purpose.map_or(Ledger::UNSIGNALLED, |purpose| self.enter(outbox, purpose))
+    }
+
+    #[inline(never)]
+    fn enter(&mut self, outbox: &mut Outbox, purpose: Purpose) -> u64 {
         outbox.completions_left -= 1;
         let (queue_pair, slots) = (self.queue_pair.number(), std::mem::take(&mut self.unsignalled));
         outbox.ledger.enter(Posted::Sent { queue_pair, slots, purpose })

@@ -5,6 +5,7 @@ mod outbox;
 mod receive;
 mod ring;
 mod send;
+mod split;
 mod table;
 
 pub use lane::{Lane, Probe};
@@ -45,6 +46,7 @@ pub struct Link {
     writer: Option<ring::Writer>,
     reader: Option<ring::Reader>,
     rings: RingTalk,
+    splits: split::Splits,
 }
 
 /// What a link that never came up hands on to the one that replaces it.
@@ -92,6 +94,7 @@ impl Link {
             writer: None,
             reader: None,
             rings: RingTalk::default(),
+            splits: split::Splits::default(),
         }
     }
 

@@ -6,7 +6,7 @@ use weft_btl::Sink;
 
 impl Link {
     /// Deals with a frame that came by a send on the lane of this index.
-    #[inline]
+    #[inline(always)]
     pub fn receive(
         &mut self,
         outbox: &mut Outbox,
@@ -18,25 +18,27 @@ impl Link {
             self.open_lane(index, sink)?;
         }
         let (head, body) = Head::split(frame)?;
-        let kind = head.kind()?;
-        if kind == Kind::Fragments && index == 0 {
+        if !head.has_fragments() {
+            return self.hear(outbox, index, head, body, sink);
+        }
+        if index == 0 {
             self.catch_up(outbox, head.sequence, sink)?;
-            self.heard = self.heard.map(|heard| heard + 1);
+            self.heard.iter_mut().for_each(|heard| *heard += 1);
         }
         self.take_returns(index, &head)?;
-        match kind {
-            Kind::Fragments => self.deliver(body, sink)?,
-            _ => self.hear(outbox, kind, &head, body)?,
-        }
-        // The module posts the buffer again before this link next sends.
-        if let Some(credits) = self.lanes[index].credits.as_mut().filter(|_| kind != Kind::Credits)
-        {
+        self.owe_credit(outbox, index);
+        self.deliver(body, sink)
+    }
+
+    /// The module posts the buffer again before this link next sends.
+    #[inline(always)]
+    fn owe_credit(&mut self, outbox: &mut Outbox, index: usize) {
+        if let Some(credits) = &mut self.lanes[index].credits {
             credits.owed += 1;
             if self.lanes[index].owes_credit_frame() {
                 self.enlist(outbox);
             }
         }
-        Ok(())
     }
 
     /// Delivers what the ring holds, up to a frame that is coming by a send. True if there was any.
@@ -65,7 +67,7 @@ impl Link {
 
     /// Makes way for the frame numbered `sequence`. Writes that were posted before it have landed,
     /// since they came on the same queue pair.
-    #[inline]
+    #[inline(always)]
     fn catch_up(
         &mut self,
         outbox: &mut Outbox,
@@ -84,6 +86,7 @@ impl Link {
     }
 
     /// Ends within one lap, since no slot is returned meanwhile.
+    #[inline(never)]
     fn drain_ring(&mut self, outbox: &mut Outbox, sink: &mut dyn Sink) -> Result<u16, Violation> {
         let Some(mut reader) = self.reader.take() else { return Ok(0) };
         let before = self.expected;
@@ -115,13 +118,16 @@ impl Link {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_returns(&mut self, index: usize, head: &Head) -> Result<(), Violation> {
+        if (head.credits, head.slots) == (0, 0) {
+            return Ok(());
+        }
         self.lanes[index].regain(head.credits)?;
         self.writer.as_mut().map_or(Ok(()), |writer| writer.regain(head.slots))
     }
 
-    #[inline]
+    #[inline(always)]
     fn deliver(&self, mut body: &[u8], sink: &mut dyn Sink) -> Result<(), Violation> {
         while !body.is_empty() {
             let (header, payload) = wire::next_fragment(&mut body)?;
@@ -134,16 +140,20 @@ impl Link {
     fn hear(
         &mut self,
         outbox: &mut Outbox,
-        kind: Kind,
-        head: &Head,
+        index: usize,
+        head: Head,
         body: &[u8],
+        sink: &mut dyn Sink,
     ) -> Result<(), Violation> {
+        let kind = head.kind()?;
+        self.take_returns(index, &head)?;
+        if kind != Kind::Credits {
+            self.owe_credit(outbox, index);
+        }
         match kind {
-            Kind::Ring => {
-                let offer = bytemuck::try_pod_read_unaligned(body);
-                self.writer =
-                    Some(ring::Writer::new(offer.or(Err(Violation("a malformed ring")))?));
-            }
+            Kind::Ring => self.writer = Some(ring::Writer::new(wire::control_body(body)?)),
+            Kind::Half => self.on_half(outbox, index, wire::control_body(body)?),
+            Kind::HalfDone => self.on_half_done(wire::control_body(body)?, sink)?,
             Kind::Asleep => {
                 self.rings.owes_paused = true;
                 self.enlist(outbox);

@@ -1,12 +1,12 @@
-//! Sending on a link. Every fragment is packed into its lane's staged frame, which then leaves at
-//! once unless it may wait for more, or has to wait for room.
+//! Sending on a link. A short fragment with a clear way goes straight into a work request. Any other
+//! is packed into its lane's staged frame, which leaves at once unless it may wait, or has to.
 
-use super::lane::Frame;
+use super::lane::{Frame, Way};
 use super::{Link, Outbox, Probe, ring};
 use crate::buffers::Purpose;
 use crate::verbs::{Operation, Slice};
 use crate::wire::{self, FOOTER, HEAD, Head, Kind, PREFIX};
-use weft_btl::{Descriptor, Header, Order, Priority, Refusal, Sent};
+use weft_btl::{Descriptor, Header, Order, Priority, Refusal, Sent, copy_bytes};
 
 impl Link {
     /// The lane for a fragment of `len` bytes, which the last lane is known to hold.
@@ -23,6 +23,41 @@ impl Link {
             }
             (None, Priority::Bulk) => Ok(last),
         }
+    }
+
+    /// Posts an urgent, untagged fragment inline on the first lane; false if that cannot be done.
+    #[inline(always)]
+    pub fn send_express(
+        &mut self,
+        outbox: &mut Outbox,
+        descriptor: &mut Descriptor,
+        header: &Header,
+        payload: &[u8],
+    ) -> bool {
+        let (lane, len) = (&self.lanes[0], HEAD + PREFIX + payload.len());
+        if payload.len() >= outbox.express_limit
+            || (descriptor.order, descriptor.priority) != (Order::NO_ORDER, Priority::High)
+            || lane.staged.is_some()
+            || !lane.has_slot(outbox)
+            || lane.may_hold(outbox, descriptor)
+        {
+            return false;
+        }
+        let Some(way) = self.claim_way(0, len, true) else { return false };
+        let frame = &mut outbox.scratch.bytes()[..len + FOOTER];
+        wire::write_prefix(&mut frame[HEAD..], header, payload.len());
+        let room = &mut frame[HEAD + PREFIX..len];
+        // SAFETY: `room` is as long as the payload, and is borrowed exclusively.
+        unsafe { copy_bytes(payload.as_ptr(), room.as_mut_ptr(), payload.len()) };
+        let len = self.seal(0, Kind::Fragments, frame, len, way);
+        let (lane, bytes) = (&mut self.lanes[0], outbox.scratch.slice().first(len));
+        lane.note_burst(outbox, descriptor);
+        descriptor.order = const { Order::of_queue(0) };
+        // SAFETY: the outbox keeps its scratch buffer mapped.
+        if let Err(error) = unsafe { lane.post_inline(outbox, bytes, way) } {
+            self.fail(outbox, error);
+        }
+        true
     }
 
     /// Lends room for a payload in the staged frame of a lane.
@@ -65,39 +100,50 @@ impl Link {
         frame.may_take_ring &= descriptor.order == Order::NO_ORDER;
         descriptor.order = Order::of_queue(index as u8);
 
-        // The first of a burst leaves at once, and so does a frame with no room for another like it.
-        let hold = descriptor.may_hold
-            && outbox.coalesce
-            && std::mem::replace(&mut lane.burst, outbox.turn) == outbox.turn
-            && frame.len + len <= HEAD + lane.size;
+        // A frame with no room for another like it leaves at once.
+        let hold = frame.len + len <= HEAD + lane.size && lane.may_hold(outbox, descriptor);
+        lane.note_burst(outbox, descriptor);
         if hold || !self.push_staged(outbox, index) {
             self.enlist(outbox);
             return Ok(Sent::Queued);
         }
+        self.gone()
+    }
+
+    /// The fate of a fragment that has been posted.
+    #[inline(always)]
+    pub fn gone(&self) -> Result<Sent, Refusal> {
         if self.failure.is_none() { Ok(Sent::Gone) } else { Err(Refusal::NotConnected) }
     }
 
-    /// Starts a read or a write, behind the fragments that its lane has taken.
+    /// The lane for a read or a write, with a slot free and no fragment left ahead.
+    pub fn lane_for_transfer(
+        &mut self,
+        outbox: &mut Outbox,
+        descriptor: &mut Descriptor,
+    ) -> Result<usize, Refusal> {
+        let index = self.choose_lane(&Descriptor { priority: Priority::Bulk, ..*descriptor }, 0)?;
+        self.clear_lane(outbox, index)?;
+        if !self.lanes[index].has_slot(outbox) {
+            return Err(Refusal::Busy);
+        }
+        descriptor.order = Order::of_queue(index as u8);
+        Ok(index)
+    }
+
+    /// Starts a read or a write on a lane that has a slot.
     ///
     /// # Safety
     /// `bytes` belong to the adapter until the completion.
     pub unsafe fn transfer(
         &mut self,
         outbox: &mut Outbox,
-        descriptor: &mut Descriptor,
+        index: usize,
         (operation, bytes): (Operation<'_>, Slice),
-        token: u64,
+        purpose: Purpose,
     ) -> Result<(), Refusal> {
-        let index = self.choose_lane(&Descriptor { priority: Priority::Bulk, ..*descriptor }, 0)?;
-        self.clear_lane(outbox, index)?;
-        let lane = &mut self.lanes[index];
-        if !lane.has_slot(outbox) {
-            return Err(Refusal::Busy);
-        }
-        descriptor.order = Order::of_queue(index as u8);
         // SAFETY: the caller answers for the bytes.
-        let posted =
-            unsafe { lane.post_direct(outbox, operation, bytes, Purpose::Transfer { token }) };
+        let posted = unsafe { self.lanes[index].post_direct(outbox, operation, bytes, purpose) };
         posted.map_err(|error| {
             self.fail(outbox, error);
             Refusal::NotConnected
@@ -115,6 +161,7 @@ impl Link {
             done &= self.push_credits(outbox, index);
             done &= self.push_probe(outbox, index);
         }
+        done &= self.push_favours(outbox);
         self.in_backlog = !(self.push_ring_talk(outbox) && done);
         self.in_backlog
     }
@@ -131,30 +178,24 @@ impl Link {
     /// Like each `push_`, it answers whether nothing of its kind is left.
     #[inline]
     fn push_staged(&mut self, outbox: &mut Outbox, index: usize) -> bool {
-        let lane = &mut self.lanes[index];
-        let Some(frame) = &lane.staged else { return true };
-        if !lane.has_slot(outbox) {
-            return false;
-        }
-        let writer = self.writer.as_mut().filter(|_| frame.may_take_ring);
-        let slot = writer.and_then(|writer| writer.claim(frame.len));
-        let has_way = slot.is_some() || lane.has_credit();
-        let Some(mut frame) = lane.staged.take_if(|_| has_way) else { return false };
-        let (operation, solicited) = match slot {
-            Some(slot) => {
-                let footer = ring::footer(frame.len);
-                frame.buffer.bytes()[frame.len..][..FOOTER].copy_from_slice(&footer);
-                frame.len += FOOTER;
-                (Operation::Write(slot), false)
-            }
-            None => (Operation::Send, lane.spend_credit()),
-        };
-        self.post(outbox, index, Kind::Fragments, frame, operation, solicited);
-        if index == 0 {
-            self.sent = self.sent.wrapping_add(1);
-            self.writer.iter_mut().for_each(|writer| writer.paused = false);
-        }
+        let lane = &self.lanes[index];
+        let Some(&Frame { len, may_take_ring, .. }) = lane.staged.as_ref() else { return true };
+        let way = lane.has_slot(outbox).then(|| self.claim_way(index, len, may_take_ring));
+        let Some(way) = way.flatten() else { return false };
+        let frame = self.lanes[index].staged.take().expect("it was there just now");
+        self.post(outbox, index, Kind::Fragments, frame, way);
         true
+    }
+
+    /// Takes a slot of the ring or a credit, for a frame of fragments.
+    #[inline(always)]
+    fn claim_way(&mut self, index: usize, len: usize, may_take_ring: bool) -> Option<Way> {
+        let writer = self.writer.as_mut().filter(|_| may_take_ring);
+        if let Some(slot) = writer.and_then(|writer| writer.claim(len)) {
+            return Some(Way::Ring(slot));
+        }
+        let lane = &mut self.lanes[index];
+        lane.has_credit().then(|| Way::Send { urgent: lane.spend_credit() })
     }
 
     fn push_credits(&mut self, outbox: &mut Outbox, index: usize) -> bool {
@@ -202,7 +243,13 @@ impl Link {
     }
 
     /// Sends a frame with no fragments, if there is room for it now.
-    fn say(&mut self, outbox: &mut Outbox, index: usize, kind: Kind, body: &[u8]) -> bool {
+    pub(super) fn say(
+        &mut self,
+        outbox: &mut Outbox,
+        index: usize,
+        kind: Kind,
+        body: &[u8],
+    ) -> bool {
         let (lane, pool, is_free) =
             (&mut self.lanes[index], outbox.control_pool(), kind == Kind::Credits);
         if !lane.has_slot(outbox) || !(is_free || lane.has_credit()) {
@@ -214,27 +261,31 @@ impl Link {
         // These are answered even while the peer's program computes.
         let urgent = std::mem::take(&mut lane.owes_first_frame) || kind == Kind::Asleep;
         let frame = Frame { buffer, pool, len: HEAD + body.len(), may_take_ring: false };
-        self.post(outbox, index, kind, frame, Operation::Send, stalls || urgent);
+        self.post(outbox, index, kind, frame, Way::Send { urgent: stalls || urgent });
         true
     }
 
     #[inline]
-    fn post(
-        &mut self,
-        outbox: &mut Outbox,
-        index: usize,
-        kind: Kind,
-        mut frame: Frame,
-        operation: Operation<'_>,
-        solicited: bool,
-    ) {
-        let lane = &mut self.lanes[index];
-        let slots = std::mem::take(&mut self.rings.owed_slots);
-        let head =
-            Head { kind: kind as u16, sequence: self.sent, credits: lane.take_owed(), slots };
-        frame.buffer.bytes()[..HEAD].copy_from_slice(bytemuck::bytes_of(&head));
-        if let Err(error) = lane.post_frame(outbox, frame, operation, solicited) {
+    fn post(&mut self, outbox: &mut Outbox, index: usize, kind: Kind, mut frame: Frame, way: Way) {
+        frame.len = self.seal(index, kind, frame.buffer.bytes(), frame.len, way);
+        if let Err(error) = self.lanes[index].post_frame(outbox, frame, way) {
             self.fail(outbox, error);
         }
+    }
+
+    /// Gives a frame of `len` bytes its head, and its footer if it needs one. Returns its length.
+    #[inline(always)]
+    fn seal(&mut self, index: usize, kind: Kind, frame: &mut [u8], len: usize, way: Way) -> usize {
+        let (credits, slots) =
+            (self.lanes[index].take_owed(), std::mem::take(&mut self.rings.owed_slots));
+        let head = Head { kind: kind as u16, sequence: self.sent, credits, slots };
+        frame[..HEAD].copy_from_slice(bytemuck::bytes_of(&head));
+        if (kind, index) == (Kind::Fragments, 0) {
+            self.sent = self.sent.wrapping_add(1);
+            self.writer.iter_mut().for_each(|writer| writer.paused = false);
+        }
+        let Way::Ring(_) = way else { return len };
+        frame[len..][..FOOTER].copy_from_slice(&ring::footer(len));
+        len + FOOTER
     }
 }

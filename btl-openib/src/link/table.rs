@@ -37,13 +37,13 @@ impl Links {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn usable(&mut self, peer: Rank) -> Result<&mut Link, Refusal> {
         self.get(peer).filter(|link| link.is_usable()).ok_or(Refusal::NotConnected)
     }
 
     /// The link that a queue pair belongs to, and which of its lanes it is.
-    #[inline]
+    #[inline(always)]
     pub fn owner(&mut self, queue_pair: u32) -> Option<(&mut Link, usize)> {
         let &(peer, lane) = self.by_queue_pair.get(&queue_pair)?;
         Some((self.get(peer)?, lane.into()))

@@ -1,5 +1,6 @@
 //! The module for one port: the transport's trait, in terms of links.
 
+mod dwell;
 mod handshake;
 mod open;
 mod progress;
@@ -7,12 +8,13 @@ mod watch;
 
 use crate::address::{self, PortAddress};
 use crate::alarm::Alarm;
+use crate::buffers::Purpose;
 use crate::config::OpenibParams;
 use crate::connect::{Greeting, Manager};
 use crate::link::{History, Link, Links, Outbox, Standing};
 use crate::memlock::Memlock;
 use crate::ports::Port;
-use crate::registry::{self, Registry};
+use crate::registry;
 use crate::shared::SharedReceives;
 use crate::verbs::{Completion, CompletionQueue, Operation, Remote};
 use std::os::fd::{AsFd, AsRawFd};
@@ -34,7 +36,6 @@ pub struct Module {
     /// For each lane that has one.
     shared: Vec<Option<SharedReceives>>,
     outbox: Outbox,
-    registry: Registry,
     completions: Arc<CompletionQueue>,
     completion_capacity: usize,
     /// Completions that `arm` or `flush` came upon, and so could not report.
@@ -42,8 +43,7 @@ pub struct Module {
     unreported: usize,
     /// A shared queue has buffers to post again.
     owes_refill: bool,
-    /// How many more quick polls may dwell on the completion queue, since a reply is likely.
-    expectant_polls: u32,
+    dwell: dwell::Dwell,
     /// The lane and the length of the room that `alloc` last lent.
     lent: (usize, usize),
     /// The peers whose rings are polled.
@@ -104,15 +104,33 @@ impl Module {
         if len > self.port.state.longest_message {
             return Err(Refusal::TooLong);
         }
-        let bytes = self.registry.local(transfer.local, transfer.local_offset, len, local)?;
+        let bytes =
+            self.outbox.registry.local(transfer.local, transfer.local_offset, len, local)?;
         let target = registry::remote(transfer.remote, transfer.remote_offset, len, remote)?;
-        // SAFETY: the bytes lie in a live registration, which `register`'s caller keeps valid, and
-        // may not revoke while a transfer uses it.
-        let started = unsafe {
-            link.transfer(&mut self.outbox, descriptor, (operation(target), bytes), transfer.token)
-        };
+        let (outbox, operation) = (&mut self.outbox, operation(target));
+        let may_split =
+            self.port.tuning.split_reads.value && matches!(operation, Operation::Read(_));
+        let started = link.lane_for_transfer(outbox, descriptor).and_then(|lane| {
+            let split = may_split.then(|| link.split_read(outbox, lane, transfer, bytes)).flatten();
+            let (bytes, purpose) =
+                split.unwrap_or((bytes, Purpose::Transfer { token: transfer.token }));
+            // SAFETY: the bytes lie in a live registration, which `register`'s caller keeps valid,
+            // and may not revoke while a transfer uses it.
+            unsafe { link.transfer(outbox, lane, (operation, bytes), purpose) }
+        });
         self.announce_failures();
         started
+    }
+
+    #[inline(never)]
+    fn send_staged(
+        &mut self,
+        descriptor: &mut Descriptor,
+        header: &Header,
+        payload: &[u8],
+    ) -> Result<Sent, Refusal> {
+        self.alloc(descriptor, payload.len())?.copy_from_slice(payload);
+        self.send(descriptor, header)
     }
 
     /// Works through the backlog; true if no fragment is left in it.
@@ -152,6 +170,7 @@ impl Btl for Module {
     }
 
     fn disconnect(&mut self, peer: Rank) {
+        self.see_frames_off(peer);
         self.close(peer);
     }
 
@@ -162,8 +181,14 @@ impl Btl for Module {
         header: &Header,
         payload: &[u8],
     ) -> Result<Sent, Refusal> {
-        self.alloc(descriptor, payload.len())?.copy_from_slice(payload);
-        self.send(descriptor, header)
+        let link = self.links.usable(descriptor.peer)?;
+        if !link.send_express(&mut self.outbox, descriptor, header, payload) {
+            return self.send_staged(descriptor, header, payload);
+        }
+        let sent = link.gone();
+        self.dwell.expect_reply();
+        self.announce_failures();
+        sent
     }
 
     #[inline]
@@ -179,7 +204,7 @@ impl Btl for Module {
 
     #[inline]
     fn send(&mut self, descriptor: &mut Descriptor, header: &Header) -> Result<Sent, Refusal> {
-        self.expectant_polls = progress::EXPECTANT_POLLS;
+        self.dwell.expect_reply();
         let link = self.links.usable(descriptor.peer);
         let sent =
             link.and_then(|link| link.commit(&mut self.outbox, self.lent, descriptor, header));
@@ -197,7 +222,7 @@ impl Btl for Module {
 
     unsafe fn register(&mut self, memory: Span, access: Access) -> Result<Key, Refusal> {
         static WARNING: Once = Once::new();
-        self.registry.register(memory, access).map_err(|error| {
+        self.outbox.registry.register(memory, access).map_err(|error| {
             let why = self.memlock.explain(&error, memory.len);
             tracing::debug!("{}: {why}", self.port.name());
             if self.memlock.is_cause_of(&error) {
@@ -208,15 +233,15 @@ impl Btl for Module {
     }
 
     fn deregister(&mut self, key: Key) {
-        self.registry.deregister(key);
+        self.outbox.registry.deregister(key);
     }
 
     fn remember(&mut self, memory: Span) {
-        self.registry.remember(memory);
+        self.outbox.registry.remember(memory);
     }
 
     fn forget(&mut self, memory: Span) {
-        self.registry.forget(memory);
+        self.outbox.registry.forget(memory);
     }
 
     fn put(&mut self, descriptor: &mut Descriptor, transfer: &Transfer) -> Result<(), Refusal> {

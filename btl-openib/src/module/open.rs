@@ -1,6 +1,7 @@
 //! Setting a module up on its port.
 
 use super::Module;
+use super::dwell::Dwell;
 use crate::address::PortAddress;
 use crate::alarm::Alarm;
 use crate::buffers::{Pinner, Pool, footprint};
@@ -41,12 +42,13 @@ impl Module {
 
         let pinner = Pinner::new(domain, memlock.for_buffers());
         let inline_bytes = port.inline_bytes()? as usize;
-        let mut outbox =
-            Outbox::new(pinner, queues, inline_bytes, sends, params.use_message_coalescing)?;
+        let registry =
+            Registry::new(domain, params.leave_pinned == Some(true), memlock.for_cache());
+        let coalesce = params.use_message_coalescing;
+        let mut outbox = Outbox::new(pinner, registry, queues, inline_bytes, sends, coalesce)?;
         let shared = queues.iter().zip(0..).map(|(queue, lane)| {
-            let (pinner, ledger) = (&mut outbox.pinner, &mut outbox.ledger);
             plan(queue)
-                .map(|plan| SharedReceives::new(domain, lane, plan, pinner, ledger))
+                .map(|plan| SharedReceives::new(domain, lane, plan, &mut outbox.pinner))
                 .transpose()
         });
         let shared = shared.collect::<Result<_, _>>()?;
@@ -59,18 +61,18 @@ impl Module {
             .chain([completions.as_fd(), domain.device.as_fd()])
             .try_for_each(|fd| alarm.watch(fd))?;
 
+        outbox.express_limit = outbox.express_limit.min(max_send_size + 1);
         Ok(Self {
             links: Links::new(job.size),
             retired: Vec::new(),
             managers,
             shared,
-            registry: Registry::new(domain, params.leave_pinned == Some(true), memlock.for_cache()),
             completions,
             completion_capacity: capacity as usize,
             batch: Box::default(),
             unreported: 0,
             owes_refill: false,
-            expectant_polls: 0,
+            dwell: Dwell::default(),
             lent: (0, 0),
             rings: Vec::new(),
             alarm,

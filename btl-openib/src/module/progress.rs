@@ -2,16 +2,12 @@
 
 use super::{BATCH, Module};
 use crate::buffers::{Buffer, Posted, Purpose};
-use crate::link::{Phase, Probe};
+use crate::link::{Links, Outbox, Phase, Probe};
+use crate::shared::{SharedReceives, Ticket};
 use crate::verbs::{self, Completion};
 use crate::wire::{Head, Kind};
 use std::time::Duration;
 use weft_btl::{Flow, Header, Rank, Refusal, Sink, Sweep};
-
-/// The quick polls after a send that look more than once, and how often each does. A look costs far
-/// less than a turn of the caller's wait, and these are too few to hold up another transport.
-pub(super) const EXPECTANT_POLLS: u32 = 16;
-const LOOKS: u32 = 32;
 
 impl Module {
     #[inline]
@@ -19,7 +15,21 @@ impl Module {
         self.outbox.turn += 1;
         let mut busy = !self.rings.is_empty() && self.poll_rings(sink);
         if !busy || sweep == Sweep::Full || self.outbox.turn.is_multiple_of(8) {
-            busy |= self.reap(sweep, sink);
+            busy |= self.look();
+        }
+        if !busy {
+            // An idle turn does this, so that it never delays a reply.
+            if self.owes_refill {
+                self.refill();
+            }
+            let is_free = self.rings.is_empty() && self.outbox.backlog.is_empty();
+            busy = is_free && sweep == Sweep::Quick && self.await_reply();
+        }
+        if self.unreported > 0 {
+            self.report_batch(sink);
+            if sweep == Sweep::Full {
+                self.reap(sink);
+            }
         }
         if !self.outbox.backlog.is_empty() {
             busy |= self.push_backlog();
@@ -28,26 +38,32 @@ impl Module {
             self.report_failures(sink);
             return true;
         }
-        // An idle turn does this, so that it never delays a reply.
-        if self.owes_refill && !busy {
-            self.refill();
-        }
-        busy || (self.expectant_polls > 0 && sweep == Sweep::Quick && self.await_reply(sink))
+        busy
     }
 
-    #[inline]
-    fn await_reply(&mut self, sink: &mut dyn Sink) -> bool {
-        self.expectant_polls -= 1;
-        let arrived = self.rings.is_empty() && (0..LOOKS).any(|_| self.reap(Sweep::Quick, sink));
-        // What that leaves owing cannot wait, since the caller may have all that it wants.
-        if arrived && !(self.outbox.backlog.is_empty() && self.outbox.failed.is_empty()) {
-            self.push_backlog();
-            self.report_failures(sink);
+    /// Takes a batch of completions, unless one waits already; true if there are any.
+    #[inline(always)]
+    fn look(&mut self) -> bool {
+        if self.unreported == 0 {
+            self.unreported = self.completions.poll(&mut self.batch[..]);
+        }
+        self.unreported > 0
+    }
+
+    #[inline(always)]
+    fn await_reply(&mut self) -> bool {
+        let looks = self.dwell.looks();
+        let arrived = (0..looks).any(|_| self.look());
+        if arrived {
+            self.dwell.paid();
+        } else if looks > 0 {
+            self.dwell.was_in_vain();
         }
         arrived
     }
 
     /// True if anything was posted.
+    #[inline(never)]
     pub(super) fn push_backlog(&mut self) -> bool {
         let before = self.outbox.posted;
         // Pushing enlists nobody, so the list can be out of the outbox meanwhile.
@@ -58,26 +74,29 @@ impl Module {
         self.outbox.posted != before
     }
 
+    #[inline(never)]
     pub(super) fn refill(&mut self) {
         self.owes_refill = false;
         let mut queues = self.shared.iter_mut().flatten();
-        let refilled = queues.try_for_each(|shared| shared.refill(&mut self.outbox.ledger));
+        let refilled = queues.try_for_each(SharedReceives::refill);
         self.survive(refilled);
     }
 
     /// Gives up every link if the adapter has refused something that all of them need.
-    #[inline]
+    #[inline(always)]
     pub(super) fn survive(&mut self, outcome: verbs::Result<()>) {
         if let Err(error) = outcome {
-            self.fail_all(&error.to_string());
+            self.fail_all(error);
         }
     }
 
     #[cold]
-    pub(super) fn fail_all(&mut self, why: &str) {
-        self.links.peers().into_iter().for_each(|peer| self.fail(peer, why));
+    pub(super) fn fail_all(&mut self, why: impl ToString) {
+        let why = why.to_string();
+        self.links.peers().into_iter().for_each(|peer| self.fail(peer, &why));
     }
 
+    #[inline(never)]
     fn poll_rings(&mut self, sink: &mut dyn Sink) -> bool {
         let mut busy = false;
         for &peer in &self.rings {
@@ -89,40 +108,26 @@ impl Module {
         busy
     }
 
-    /// Deals with one batch of completions, or with as many as the queue can have held.
-    #[inline]
-    fn reap(&mut self, sweep: Sweep, sink: &mut dyn Sink) -> bool {
-        if self.unreported == 0 {
-            self.unreported = self.completions.poll(&mut self.batch[..]);
-            if self.unreported == 0 {
-                return false;
-            }
-            if self.report_batch(sink) < BATCH {
-                return true;
-            }
-        } else {
-            self.report_batch(sink);
-        }
-        if sweep == Sweep::Full {
-            self.reap_the_rest(sink);
-        }
-        true
-    }
-
+    /// Deals with as many completions as the queue can have held.
     #[inline(never)]
-    fn reap_the_rest(&mut self, sink: &mut dyn Sink) {
-        for _ in 0..self.completion_capacity / BATCH {
-            self.unreported = self.completions.poll(&mut self.batch[..]);
-            if self.report_batch(sink) < BATCH {
+    fn reap(&mut self, sink: &mut dyn Sink) {
+        for _ in 0..self.completion_capacity / BATCH + 2 {
+            let had_waited = self.unreported > 0;
+            if !self.look() || (self.report_batch(sink) < BATCH && !had_waited) {
                 break;
             }
         }
     }
 
+    #[inline(always)]
     fn report_batch(&mut self, sink: &mut dyn Sink) -> usize {
         let count = std::mem::take(&mut self.unreported);
         for index in 0..count {
-            self.complete(&self.batch[index].clone(), sink);
+            let done = &self.batch[index];
+            match Ticket::of(done) {
+                Some(ticket) if done.succeeded() => self.received_shared(index, ticket, sink),
+                _ => self.complete(&done.clone(), sink),
+            }
         }
         count
     }
@@ -147,7 +152,9 @@ impl Module {
         let is_open =
             self.links.owner(done.queue_pair()).is_some_and(|(link, lane)| link.lanes[lane].open);
         match self.outbox.ledger.completed(done).filter(|_| is_open && done.succeeded()) {
-            Some(Posted::Sent { purpose, .. }) => !matches!(purpose, Purpose::Transfer { .. }),
+            Some(Posted::Sent { purpose, .. }) => {
+                !matches!(purpose, Purpose::Transfer { .. } | Purpose::Half { .. })
+            }
             Some(Posted::Own { buffer, .. }) => {
                 Head::split(buffer.bytes()).is_ok_and(|(head, _)| head.kind() == Ok(Kind::Credits))
             }
@@ -155,35 +162,35 @@ impl Module {
         }
     }
 
-    #[inline]
+    /// Deals with the completion at `index` in the batch.
+    #[inline(always)]
+    fn received_shared(&mut self, index: usize, ticket: Ticket, sink: &mut dyn Sink) {
+        let frame = (&self.batch[index], queue_of(&mut self.shared, ticket).bytes(ticket));
+        let threshold = self.params.eager_rdma_threshold;
+        if let Some(peer) = take_in((&mut self.links, &mut self.outbox), frame, threshold, sink) {
+            self.consider_ring(peer);
+        }
+        self.recycle(ticket);
+    }
+
+    fn received_own(&mut self, done: &Completion, mut buffer: Buffer, sink: &mut dyn Sink) {
+        let (frame, threshold) = ((done, &*buffer.bytes()), self.params.eager_rdma_threshold);
+        if let Some(peer) = take_in((&mut self.links, &mut self.outbox), frame, threshold, sink) {
+            self.consider_ring(peer);
+        }
+        self.repost(done, buffer);
+    }
+
+    /// Deals with any completion but that of a shared receive that went well.
+    #[inline(never)]
     fn complete(&mut self, done: &Completion, sink: &mut dyn Sink) {
         if !done.succeeded() {
             return self.complete_badly(done, sink);
         }
         match self.outbox.ledger.settle(done) {
-            Some(Posted::Shared { lane, mut buffer }) => {
-                self.take_in(done, &mut buffer, sink);
-                self.recycle(lane, buffer);
-            }
-            Some(Posted::Own { mut buffer, .. }) => {
-                self.take_in(done, &mut buffer, sink);
-                self.repost(done, buffer);
-            }
+            Some(Posted::Own { buffer, .. }) => self.received_own(done, buffer, sink),
             Some(Posted::Sent { slots, purpose, .. }) => self.sent(done, slots, purpose, sink),
             None => {}
-        }
-    }
-
-    #[inline]
-    fn take_in(&mut self, done: &Completion, buffer: &mut Buffer, sink: &mut dyn Sink) {
-        let Some((link, lane)) = self.links.owner(done.queue_pair()) else { return };
-        let frame = buffer.bytes().get(..done.received()).unwrap_or_default();
-        if let Err(wrong) = link.receive(&mut self.outbox, lane, frame, sink) {
-            link.fail(&mut self.outbox, wrong);
-        }
-        if link.heard.is_some_and(|heard| heard >= self.params.eager_rdma_threshold) {
-            let peer = link.peer;
-            self.consider_ring(peer);
         }
     }
 
@@ -204,10 +211,9 @@ impl Module {
         }
     }
 
-    #[inline]
-    fn recycle(&mut self, lane: u8, buffer: Buffer) {
-        let shared = self.shared[usize::from(lane)].as_mut().expect("the buffer came from there");
-        let recycled = shared.recycle(buffer, &mut self.outbox.ledger);
+    #[inline(always)]
+    fn recycle(&mut self, ticket: Ticket) {
+        let recycled = queue_of(&mut self.shared, ticket).recycle(ticket);
         self.owes_refill = true;
         self.survive(recycled);
     }
@@ -226,6 +232,7 @@ impl Module {
         link.lanes[lane].free_slots += slots;
         match purpose {
             Some(Purpose::Transfer { token }) => sink.completed(token, Ok(())),
+            Some(Purpose::Half { read }) => link.on_half_read(read, sink),
             Some(Purpose::Probe) => link.lanes[lane].probe = Probe::Answered,
             _ => {}
         }
@@ -234,6 +241,9 @@ impl Module {
     /// Any failed completion ends its link, which the adapter has stopped using already.
     #[cold]
     fn complete_badly(&mut self, done: &Completion, sink: &mut dyn Sink) {
+        if let Some(ticket) = Ticket::of(done) {
+            self.recycle(ticket);
+        }
         let posted = self.outbox.ledger.settle(done);
         let purpose = posted.and_then(|posted| self.reclaim(posted));
         let Some((link, _)) = self.links.owner(done.queue_pair()) else { return };
@@ -249,18 +259,16 @@ impl Module {
     /// Takes back the buffer of work that came to nothing.
     pub(super) fn reclaim(&mut self, posted: Posted) -> Option<Purpose> {
         match posted {
-            Posted::Shared { lane, buffer } => self.recycle(lane, buffer),
-            Posted::Own { .. } => {}
-            Posted::Sent { purpose, .. } => return self.outbox.release(purpose),
+            Posted::Own { .. } => None,
+            Posted::Sent { purpose, .. } => self.outbox.release(purpose),
         }
-        None
     }
 
     /// Reports each link that has failed, after the fragments that it had brought.
     #[cold]
     pub(super) fn report_failures(&mut self, sink: &mut dyn Sink) {
         while let Some(&peer) = self.outbox.failed.first() {
-            self.reap(Sweep::Full, sink);
+            self.reap(sink);
             let link = self.links.get(peer).expect("`close` takes a link off the list");
             link.poll_ring(&mut self.outbox, sink);
             if link.may_retry && link.phase != Phase::Up {
@@ -278,6 +286,27 @@ impl Module {
             sink.lost(peer, &reason);
         }
     }
+}
+
+#[inline(always)]
+fn queue_of(shared: &mut [Option<SharedReceives>], ticket: Ticket) -> &mut SharedReceives {
+    shared[usize::from(ticket.lane)].as_mut().expect("the buffer came from there")
+}
+
+/// Passes a frame to its link. Answers the peer if that has sent `threshold` frames without a ring.
+#[inline(always)]
+fn take_in(
+    (links, outbox): (&mut Links, &mut Outbox),
+    (done, buffer): (&Completion, &[u8]),
+    threshold: u32,
+    sink: &mut dyn Sink,
+) -> Option<Rank> {
+    let (link, lane) = links.owner(done.queue_pair())?;
+    let frame = buffer.get(..done.received()).unwrap_or_default();
+    if let Err(wrong) = link.receive(outbox, lane, frame, sink) {
+        link.fail(outbox, wrong);
+    }
+    link.heard.is_some_and(|heard| heard >= threshold).then_some(link.peer)
 }
 
 /// The sink for when there is nothing to report, or nobody left to hear it.

@@ -7,13 +7,15 @@ use crate::verbs::{AsyncEvent, Notify};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
-use weft_btl::{Btl, Sink, Sweep};
+use weft_btl::{Btl, Rank, Sink, Sweep};
 
 /// How often to look at links that are being made, or have just been closed.
 pub(super) const TICK: Duration = Duration::from_millis(250);
 const NAPS: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(256));
 /// How long a module that is dropped waits for its last frames to be taken.
 const LINGER: Duration = Duration::from_secs(2);
+/// The same for one link that is disconnected. Other links wait meanwhile.
+const LAST_MOMENT: Duration = Duration::from_millis(20);
 
 impl Module {
     pub(super) fn prepare_sleep(&mut self) -> bool {
@@ -169,10 +171,30 @@ impl Module {
     }
 
     fn has_all_answers(&mut self) -> bool {
-        let answered =
-            |link: &mut Link| link.lanes.iter().all(|lane| lane.probe == Probe::Answered);
-        self.links.peers().into_iter().all(|peer| self.links.get(peer).is_none_or(answered))
+        let peers = self.links.peers();
+        peers.into_iter().all(|peer| self.links.get(peer).is_none_or(|link| is_answered(link)))
     }
+
+    /// Closing a queue pair discards what it has not sent, so this waits for a probe behind that.
+    pub(super) fn see_frames_off(&mut self, peer: Rank) {
+        let (Ok(link), false) = (self.links.usable(peer), self.port_is_down) else { return };
+        let start = Instant::now();
+        link.probe(&mut self.outbox, start);
+        while self.links.usable(peer).is_ok_and(|link| !is_answered(link))
+            && start.elapsed() < LAST_MOMENT
+        {
+            self.push_backlog();
+            self.make_room();
+            std::thread::yield_now();
+        }
+        if self.unreported > 0 {
+            self.alarm.ring_within(Duration::ZERO);
+        }
+    }
+}
+
+fn is_answered(link: &Link) -> bool {
+    link.lanes.iter().all(|lane| lane.probe == Probe::Answered)
 }
 
 /// Whether a probe has waited longer than `limit`. On a shared queue it may be behind a send for

@@ -44,7 +44,7 @@ pub struct Work<'a> {
 impl QueuePair {
     /// # Safety
     /// Inline bytes must be readable. Others belong to the adapter until the work completes.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn post(&self, mut work: Work<'_>) -> Result<()> {
         let flag = |on: bool, flag: ibv_send_flags| if on { flag.0 } else { 0 };
         let mut request = ibv_send_wr::blank();

@@ -5,6 +5,7 @@
 
 mod links;
 mod registration;
+mod split;
 
 use weft_btl::conformance::Subject;
 use weft_btl::{Btl, Component, Job};
