@@ -1,6 +1,8 @@
 /* What can go wrong when an adapter reaches into a program's memory. Rank 0 sends to rank 1. */
 #define _GNU_SOURCE
 #include "cases.h"
+#include "process.h"
+#include <glob.h>
 #include <signal.h>
 #include <stdint.h>
 #include <sys/mman.h>
@@ -144,6 +146,43 @@ static void messages_to_a_sleeper(void) {
     }
 }
 
+static int is_asleep(const char *status) {
+    char text[256] = "";
+    FILE *file = fopen(status, "r");
+    CHECK(file && fread(text, 1, sizeof text - 1, file) && !fclose(file));
+    return strstr(text, "State:\tS") != NULL;
+}
+
+/* How often a process's threads have gone to sleep, or -1 if one of them is running. */
+static long naps_of(int pid) {
+    char pattern[64];
+    glob_t threads;
+    long naps = 0;
+    sprintf(pattern, "/proc/%d/task/*/status", pid);
+    CHECK(!glob(pattern, 0, NULL, &threads));
+    for (size_t i = 0; i < threads.gl_pathc && naps >= 0; i++) {
+        const char *path = threads.gl_pathv[i];
+        naps = !is_asleep(path) ? -1 : naps + figure(path, "voluntary_ctxt_switches:");
+    }
+    globfree(&threads);
+    return naps;
+}
+
+/* Rank 0 sends only once rank 1 has slept through half a second, but for its looks for a deadlock.
+ * An emulated processor's times say little, so this counts wake-ups. */
+static void a_waiter_stays_asleep(void) {
+    int pid = getpid();
+    OK(MPI_Bcast(&pid, 1, MPI_INT, 1, WORLD));
+    for (int has_slept = rank == 1; !has_slept;) {
+        long before = naps_of(pid);
+        usleep(500000);
+        long after = naps_of(pid);
+        has_slept = before >= 0 && after >= 0 && after - before < 10;
+    }
+    uint64_t word;
+    pass(&word, sizeof word);
+}
+
 /* It ends the job itself, since the barrier after a case could not succeed. */
 static void the_receiver_dies_in_a_rendezvous(void) {
     MPI_Request request = MPI_REQUEST_NULL;
@@ -158,4 +197,4 @@ MAIN(CASE(pages_replaced_between_sends), CASE(memory_freed_between_sends),
      CASE(pages_replaced_after_a_persistent_request), CASE(a_send_from_read_only_memory),
      CASE(fork_during_a_transfer), CASE(a_message_of_256_mib), CASE(many_long_messages_at_once),
      CASE(a_thousand_short_messages_each_way), CASE(messages_to_a_sleeper),
-     CASE(the_receiver_dies_in_a_rendezvous))
+     CASE(a_waiter_stays_asleep), CASE(the_receiver_dies_in_a_rendezvous))

@@ -96,6 +96,16 @@ mod on_a_device {
     }
 
     #[test]
+    fn a_waiting_rank_sleeps_until_its_message_comes() {
+        for (mode, rings) in [("interrupt", "0"), ("polling", "1")] {
+            let job = job(2).mca("pml_ob1_progress_mode", mode);
+            let job = job.mca("btl_openib_use_eager_rdma", rings);
+            let job = job.mca("btl_openib_eager_rdma_threshold", "0");
+            quietly(job.arg(verbs()).arg("a_waiter_stays_asleep").run());
+        }
+    }
+
+    #[test]
     fn a_peer_that_dies_fails_the_operation() {
         let job = job(2).arg("--keep-going").arg(verbs()).arg("the_receiver_dies_in_a_rendezvous");
         let outcome = job.run();
@@ -191,6 +201,8 @@ mod on_rxe {
         let (installed, own) = (shown(""), shown(file.to_str().unwrap()));
         has(&installed, &["max_inline_data", "512", "etc/mca-btl-openib-device-params.ini:"]);
         has(&installed, &["::ffff:192.168.100.1", "RoCE v2"]);
+        has(&installed, &["split_reads", "true", "etc/mca-btl-openib-device-params.ini:"]);
+        has(&own, &["split_reads", "false", "default"]);
         has(&own, &["mtu", "512", "mine.ini:4"]);
         has(&own, &["max_inline_data", "256", "a trial"]);
     }
