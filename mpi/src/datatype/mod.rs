@@ -149,6 +149,21 @@ pub unsafe fn plain_bytes(
     Some(unsafe { Bytes::new(buf.cast_mut().cast(), len as usize) })
 }
 
+/// The datatype of a [`buffer`] of any layout, if that is in order and not at `MPI_BOTTOM`.
+#[inline(always)]
+pub fn of_ordinary_buffer(
+    buf: *const c_void,
+    count: usize,
+    datatype: MPI_Datatype,
+) -> Option<Ref<MPI_Datatype>> {
+    handle::find(datatype).filter(|datatype| {
+        datatype.committed.load(Relaxed)
+            && buf.addr() >= FIRST_PAGE
+            && isize::try_from(count).is_ok()
+            && datatype.packed_len(count).is_ok()
+    })
+}
+
 /// # Safety
 /// As for [`buffer`].
 #[inline(never)]

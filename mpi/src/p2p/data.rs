@@ -4,7 +4,7 @@ use weft_datatype::Buffer;
 use weft_pml::out_of_line;
 
 use crate::args::check;
-use crate::datatype::plain_bytes;
+use crate::datatype::{of_ordinary_buffer, plain_bytes};
 use crate::prelude::*;
 
 /// Like a [`Buffer`] argument, but checked where it is used. Contiguous data then never meets the
@@ -40,12 +40,20 @@ impl Data {
         out_of_line(move || unsafe { check((self.start, self.count, self.datatype), "") })
     }
 
-    /// Calls `operation`, of which there is one copy for plain data and one for the rest.
+    /// Calls `operation`, of which there is one copy for plain data, one for other ordinary data and
+    /// one for the rest.
     #[inline(always)]
     pub fn with<T>(self, operation: impl FnOnce(Buffer) -> Result<T>) -> Result<T> {
-        match self.plain() {
-            Some(buffer) => operation(buffer),
-            None => out_of_line(move || operation(self.checked()?)),
+        if let Some(buffer) = self.plain() {
+            return operation(buffer);
         }
+        let (start, count) = (*self.start, *self.count as usize);
+        let Some(datatype) = of_ordinary_buffer(start, count, *self.datatype) else {
+            return out_of_line(move || operation(self.checked()?));
+        };
+        // SAFETY: `from_arg`'s caller vouches for the memory.
+        out_of_line(move || {
+            operation(unsafe { Buffer::typed(start.cast_mut().cast(), count, &datatype) })
+        })
     }
 }

@@ -2,12 +2,10 @@
 
 use super::patience::Patience;
 use super::{Caller, Guard, Pml};
-use crate::engine::LONGEST_GATHERED;
 use crate::protocol::{Direct, Goal};
 use crate::{
     Engine, Envelope, Outcome, Pattern, ProgressMode, Request, SendMode, Stale, Status, out_of_line,
 };
-use std::mem::MaybeUninit;
 use weft_btl::Rank;
 use weft_btl::sync::spin_loop;
 use weft_datatype::{Buffer, Bytes};
@@ -16,13 +14,22 @@ impl Pml {
     /// Sends to the rank `peer` of the job, and returns when the buffer may be reused.
     #[inline(always)]
     pub fn send(&self, peer: Rank, envelope: Envelope, buffer: Buffer, mode: SendMode) -> Status {
-        let in_full = move |buffer| self.send_in_full(peer, envelope, buffer, mode);
-        let bytes = match buffer.into_bytes() {
-            Ok(bytes) => bytes,
-            Err(buffer) => return out_of_line(move || in_full(buffer)),
-        };
+        match buffer.into_bytes() {
+            Ok(bytes) => self.send_contiguous(peer, envelope, bytes, mode),
+            Err(buffer) => self.send_scattered(peer, envelope, &buffer, mode),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn send_contiguous(
+        &self,
+        peer: Rank,
+        envelope: Envelope,
+        bytes: Bytes,
+        mode: SendMode,
+    ) -> Status {
         let Some(mut guard) = self.lock_if_favoured() else {
-            return out_of_line(move || in_full(bytes.into()));
+            return out_of_line(move || self.send_in_full(peer, envelope, bytes.into(), mode));
         };
         if mode != SendMode::Standard
             || !guard.send_express(peer, envelope, bytes.as_slice(), false, None)
@@ -39,7 +46,7 @@ impl Pml {
         Status::SENT
     }
 
-    fn send_in_full(
+    pub(super) fn send_in_full(
         &self,
         peer: Rank,
         envelope: Envelope,
@@ -76,25 +83,12 @@ impl Pml {
     pub fn recv(&self, pattern: Pattern, buffer: Buffer) -> Status {
         match buffer.into_bytes() {
             Ok(room) => self.recv_contiguous(pattern, room),
-            Err(buffer) => out_of_line(move || self.recv_scattered(pattern, buffer)),
+            Err(buffer) => self.recv_scattered(pattern, &buffer),
         }
-    }
-
-    fn recv_scattered(&self, pattern: Pattern, buffer: Buffer) -> Status {
-        if buffer.len() > LONGEST_GATHERED {
-            return self.recv_by_request(self.lock(), pattern, buffer);
-        }
-        let mut packed = [MaybeUninit::<u8>::uninit(); LONGEST_GATHERED];
-        // SAFETY: the array is at least that long, and nothing else uses it until the receive ends.
-        let room = unsafe { Bytes::new(packed.as_mut_ptr().cast(), buffer.len()) };
-        let status = self.recv_contiguous(pattern, room);
-        // SAFETY: a status's length is how many bytes the receive has written.
-        buffer.unpack(0, unsafe { packed[..status.len].assume_init_ref() });
-        status
     }
 
     #[inline(always)]
-    fn recv_contiguous(&self, pattern: Pattern, room: Bytes) -> Status {
+    pub(super) fn recv_contiguous(&self, pattern: Pattern, room: Bytes) -> Status {
         let Some(mut guard) = self.lock_if_favoured() else {
             return out_of_line(move || self.recv_in_full(self.lock(), pattern, room));
         };
@@ -145,7 +139,12 @@ impl Pml {
     }
 
     #[inline(never)]
-    fn recv_by_request(&self, mut guard: Guard<'_>, pattern: Pattern, buffer: Buffer) -> Status {
+    pub(super) fn recv_by_request(
+        &self,
+        mut guard: Guard<'_>,
+        pattern: Pattern,
+        buffer: Buffer,
+    ) -> Status {
         let request = guard.irecv(pattern, buffer);
         self.wait_holding(guard, request, |engine| take_own(engine, request))
     }

@@ -10,6 +10,7 @@ mod lock;
 #[cfg(all(test, feature = "loom"))]
 mod models;
 mod patience;
+mod scattered;
 mod sleep;
 #[cfg_attr(feature = "loom", path = "models/system.rs")]
 mod system;
