@@ -5,7 +5,8 @@ use std::ptr;
 
 use weft_btl::copy_bytes;
 
-use crate::layout::Lease;
+use crate::layout::{Lease, Repeat};
+use crate::reduce::Combiner;
 use crate::{Bytes, Datatype};
 
 /// Elements at an address. Any range of their packed bytes can be read or written, in any order.
@@ -49,6 +50,12 @@ impl Buffer {
         } else {
             Self { base, len, layout: Some(Lease::of(datatype.array())) }
         }
+    }
+
+    /// # Safety
+    /// As for [`Reduction::inlet`](crate::Reduction::inlet), with `len` bytes at `out`.
+    pub(crate) unsafe fn combining(out: *mut u8, len: usize, combiner: Combiner) -> Self {
+        Self { base: out, len, layout: Some(Lease::of(&Repeat::combining(combiner))) }
     }
 
     /// The number of packed bytes.
@@ -172,7 +179,10 @@ impl Buffer {
         unsafe {
             match &self.layout {
                 None => copy_bytes(bytes, self.base.wrapping_add(offset), len),
-                Some(layout) => layout.unpack(self.base, offset..offset + len, bytes),
+                Some(layout) => match &layout.combiner {
+                    None => layout.unpack(self.base, offset..offset + len, bytes),
+                    Some(it) => it.absorb(self.base, offset, std::slice::from_raw_parts(bytes, len)),
+                },
             }
         }
     }

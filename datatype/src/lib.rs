@@ -23,4 +23,4 @@ pub use construct::MAX_DEPTH;
 pub use datatype::{Datatype, Outline};
 pub use error::Error;
 pub use predefined::Predefined;
-pub use reduce::{Builtin, Op, Reduction};
+pub use reduce::{Builtin, Op, Reduction, Side};

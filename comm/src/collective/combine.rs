@@ -1,9 +1,10 @@
 //! The arithmetic of reductions. The operand from the lower ranks is always the left one.
 
-use weft_datatype::Reduction;
+use weft_datatype::{Buffer, Reduction, Side};
 
 use super::elements::{Elements, Kind};
 use super::scratch::Scratch;
+use crate::steps::Data;
 use crate::tasks::Threads;
 
 /// Long operands flow from rank to rank in segments of this length, so that one is combined while
@@ -104,6 +105,15 @@ pub(super) fn combine(op: &Reduction, left: Elements, right: Elements, out: Elem
     // elements of `op`'s datatype, and are the same or apart. Schedules write only to receiving
     // elements and to scratch.
     unsafe { op.combine(left.base(), right.base(), out.base(), out.count()) }
+}
+
+/// Room for an operand that is combined with `other` into `out` as it arrives, if that is possible
+/// and worth the while. `out` may be `other`.
+pub(super) fn inlet(op: &Reduction, side: Side, other: Elements, out: Elements) -> Option<Buffer> {
+    const SHORTEST: usize = 16 << 10;
+    assert!(other.count() == out.count());
+    // SAFETY: as in `combine`. The buffer goes to one receive, which unpacks each byte once.
+    (out.len() >= SHORTEST).then(|| unsafe { op.inlet(side, other.base(), out.base(), out.count()) })?
 }
 
 /// A running result. The caller's own operands are read where they are, and the first to arrive

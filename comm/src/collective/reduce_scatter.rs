@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use smallvec::SmallVec;
-use weft_datatype::Reduction;
+use weft_datatype::{Buffer, Reduction, Side};
 
-use super::combine::combine;
+use super::combine::{combine, inlet};
 use super::elements::Elements;
 use super::scratch::Scratch;
 use super::{Collective, Operands, Team, tree};
@@ -127,8 +127,13 @@ impl Team<'_> {
     ) {
         let operands = Contributions::new(self, send.slice(piece(self.rank)), result);
         let data_for = |rank| Some(send.part(piece(rank)));
-        self.trade_with_all(self.size(), data_for, |rank| Some(operands.of(rank).buffer())).await;
-        operands.of(operands.reduce(op, 0..self.size())).copy_to(result);
+        let sibling = operands.inlet_for_sibling(op, self.size());
+        let room_for = |rank| match &sibling {
+            Some((sibling, inlet)) if rank == *sibling => Some(inlet.clone()),
+            _ => Some(operands.of(rank).buffer()),
+        };
+        self.trade_with_all(self.size(), data_for, room_for).await;
+        operands.of(operands.reduce(op, 0..self.size(), sibling.is_some())).copy_to(result);
     }
 }
 
@@ -166,17 +171,33 @@ impl<'a> Contributions<'a> {
         }
     }
 
+    /// Whose place takes the combination of these two's.
+    fn place_of(&self, left: usize, right: usize) -> usize {
+        let is_read_only = right == self.caller && right != self.resident;
+        if left == self.resident || is_read_only { left } else { right }
+    }
+
+    /// The rank whose operands the tree combines first with the caller's, and room that does so.
+    #[inline]
+    fn inlet_for_sibling(&self, op: &Reduction, size: usize) -> Option<(usize, Buffer)> {
+        let pair = tree::merges(self.caller, size).next()?.whole();
+        let (left, right) = (pair.len() == 2).then_some((pair.start, pair.start + 1))?;
+        let (sibling, side) = if left == self.caller { (right, Side::Right) } else { (left, Side::Left) };
+        Some((sibling, inlet(op, side, self.own, self.of(self.place_of(left, right)))?))
+    }
+
     /// Combines the operands of `ranks` as the tree would, and tells whose place holds the outcome.
-    fn reduce(&self, op: &Reduction, ranks: Range<usize>) -> usize {
+    fn reduce(&self, op: &Reduction, ranks: Range<usize>, is_own_pair_done: bool) -> usize {
         if ranks.len() == 1 {
             return ranks.start;
         }
         let middle = tree::middle(&ranks);
-        let left = self.reduce(op, ranks.start..middle);
-        let right = self.reduce(op, middle..ranks.end);
-        let is_read_only = right == self.caller && right != self.resident;
-        let out = if left == self.resident || is_read_only { left } else { right };
-        combine(op, self.of(left), self.of(right), self.of(out));
+        let left = self.reduce(op, ranks.start..middle, is_own_pair_done);
+        let right = self.reduce(op, middle..ranks.end, is_own_pair_done);
+        let out = self.place_of(left, right);
+        if !(is_own_pair_done && ranks.len() == 2 && ranks.contains(&self.caller)) {
+            combine(op, self.of(left), self.of(right), self.of(out));
+        }
         out
     }
 }

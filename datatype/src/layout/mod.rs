@@ -13,6 +13,8 @@ mod walk;
 
 use std::sync::Arc;
 
+use crate::reduce::Combiner;
+
 pub(crate) use lease::Lease;
 pub(crate) use sequence::SequenceBuilder;
 
@@ -59,6 +61,8 @@ pub(crate) struct Repeat {
     stride: isize,
     /// The item's runs, if they are few. Each is then copied for many items in one tight loop.
     pub columns: Option<Box<[Run]>>,
+    /// Takes what is unpacked, in place of the runs.
+    pub combiner: Option<Box<Combiner>>,
     #[cfg(target_arch = "x86_64")]
     sieve: Option<sieve::Sieve>,
 }
@@ -70,9 +74,17 @@ impl Repeat {
             #[cfg(target_arch = "x86_64")]
             sieve: columns.as_ref().and_then(|runs| sieve::Sieve::new(runs, stride)),
             columns: columns.map(Vec::into),
+            combiner: None,
             item,
             stride,
         })
+    }
+
+    /// One run without end, whose bytes go to `combiner`.
+    pub fn combining(combiner: Combiner) -> Arc<Self> {
+        let mut endless = Self::new(Layout::run(isize::MAX as usize), 0);
+        Arc::get_mut(&mut endless).expect("it is new").combiner = Some(Box::new(combiner));
+        endless
     }
 
     /// The first `count` items.

@@ -1,5 +1,6 @@
 //! Reduction operators.
 
+mod combiner;
 mod kernel;
 mod select;
 #[cfg(target_arch = "x86_64")]
@@ -9,6 +10,8 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use crate::{Buffer, Datatype, Error, Predefined};
+pub(crate) use combiner::Combiner;
+pub use combiner::Side;
 use kernel::Kernel;
 
 /// An operator that MPI names.
@@ -165,6 +168,26 @@ impl Reduction {
     #[inline]
     pub fn is_user_defined(&self) -> bool {
         matches!(self.method, Method::User(_))
+    }
+
+    /// Room for one operand, whose values are combined with `other` into `out` as they are unpacked.
+    /// There is none unless the operator is built in and the elements are plain values.
+    ///
+    /// # Safety
+    /// As for [`combine`](Self::combine), for as long as the buffer is in use. Nothing may be packed
+    /// from it, and no byte unpacked twice.
+    pub unsafe fn inlet(
+        &self,
+        arriving: Side,
+        other: *const u8,
+        out: *mut u8,
+        count: usize,
+    ) -> Option<Buffer> {
+        let Method::Direct(kernel) = self.method else { return None };
+        let size = Some(self.datatype.size()).filter(|&size| size as isize == self.datatype.extent())?;
+        let combiner = Combiner::new(kernel, size, other, arriving)?;
+        // SAFETY: the caller's contract.
+        Some(unsafe { Buffer::combining(out, count * size, combiner) })
     }
 
     /// Sets `inout = input op inout`.
