@@ -181,7 +181,9 @@ impl Buffer {
                 None => copy_bytes(bytes, self.base.wrapping_add(offset), len),
                 Some(layout) => match &layout.combiner {
                     None => layout.unpack(self.base, offset..offset + len, bytes),
-                    Some(it) => it.absorb(self.base, offset, std::slice::from_raw_parts(bytes, len)),
+                    Some(it) => {
+                        it.absorb(self.base, offset, std::slice::from_raw_parts(bytes, len))
+                    }
                 },
             }
         }

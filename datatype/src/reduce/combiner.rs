@@ -26,7 +26,12 @@ pub(crate) struct Combiner {
 }
 
 impl Combiner {
-    pub(super) fn new(kernel: Kernel, size: usize, other: *const u8, arriving: Side) -> Option<Self> {
+    pub(super) fn new(
+        kernel: Kernel,
+        size: usize,
+        other: *const u8,
+        arriving: Side,
+    ) -> Option<Self> {
         let (other, split) = (other.expose_provenance(), Mutex::default());
         (size <= LONGEST_VALUE).then_some(Self { kernel, size, other, arriving, split })
     }

@@ -184,7 +184,8 @@ impl Reduction {
         count: usize,
     ) -> Option<Buffer> {
         let Method::Direct(kernel) = self.method else { return None };
-        let size = Some(self.datatype.size()).filter(|&size| size as isize == self.datatype.extent())?;
+        let size =
+            Some(self.datatype.size()).filter(|&size| size as isize == self.datatype.extent())?;
         let combiner = Combiner::new(kernel, size, other, arriving)?;
         // SAFETY: the caller's contract.
         Some(unsafe { Buffer::combining(out, count * size, combiner) })

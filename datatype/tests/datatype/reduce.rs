@@ -4,9 +4,10 @@ use std::fmt::Debug;
 
 use bytemuck::{Pod, cast_slice, pod_read_unaligned};
 use weft_datatype::Builtin::*;
-use weft_datatype::{Builtin, Datatype, Error, Op, Predefined};
+use weft_datatype::{Builtin, Datatype, Error, Op, Predefined, Side};
 
-/// Checks `left op right` at odd addresses, into a third array and into each operand.
+/// Checks `left op right` at odd addresses, into a third array and into each operand, and as
+/// either arrives.
 fn check<T: Pod + PartialEq + Debug>(op: Op, datatype: Datatype, arrays: [&[T]; 3]) {
     let [left, right, expected] = arrays;
     let reduction = op.bind(&datatype).unwrap();
@@ -20,6 +21,17 @@ fn check<T: Pod + PartialEq + Debug>(op: Op, datatype: Datatype, arrays: [&[T]; 
         let values = bytes.chunks(size_of::<T>()).map(pod_read_unaligned::<T>);
         assert_eq!(values.collect::<Vec<_>>(), expected, "{datatype:?} into array {target}");
         assert_eq!(memory[target].last(), Some(&9));
+    }
+    for (side, arriving, other) in [(Side::Left, left, right), (Side::Right, right, left)] {
+        let mut values = other.to_vec();
+        let base = values.as_mut_ptr().cast();
+        // SAFETY: the array holds `count` elements, and each byte is unpacked once.
+        let Some(inlet) = (unsafe { reduction.inlet(side, base, base, count) }) else { return };
+        // Odd fragments in any order split many values.
+        for (index, fragment) in cast_slice::<T, u8>(arriving).chunks(37).enumerate().rev() {
+            inlet.unpack(37 * index, fragment);
+        }
+        assert_eq!(values, expected, "{datatype:?} arriving on the {side:?}");
     }
 }
 
