@@ -15,7 +15,7 @@ const LONGEST_REST: u32 = 1 << 14;
 const MARGIN: f32 = 1.25;
 /// How quickly a lucky time of the ring is forgotten.
 const FADING: f32 = 1.05;
-/// No more of a transfer than this is timed, so that positions in the ring cannot wrap.
+/// No more of a transfer than this is timed, so that the count of bytes cannot wrap.
 const LONGEST_TIMED: usize = 64 << 20;
 
 /// The state of the contest for transfers of about one length.
@@ -64,7 +64,7 @@ impl Contest {
         standing.rest == 0 && standing.ring_speed.is_some()
     }
 
-    /// A transfer is about to come through the ring, which is now at `position`.
+    /// A transfer is about to come through the ring, which has carried `position` bytes so far.
     pub fn time_ring(&mut self, len: usize, position: u32) {
         let len = len.min(LONGEST_TIMED);
         self.lap.get_or_insert_with(|| Lap { start: Instant::now(), position, len });

@@ -1,5 +1,7 @@
 //! Copying into memory that another core will read.
 
+pub const LINE: usize = 64;
+
 /// From this length on, a string move repays the time that it takes to start.
 const STRING_MOVE_FROM: usize = 512;
 
@@ -30,7 +32,7 @@ pub fn prefetch(line: *const u8) {
 /// The cache lines of the `len` bytes that begin at the line `start`.
 #[inline(always)]
 pub fn lines(start: *const u8, len: usize) -> impl Iterator<Item = *const u8> {
-    (0..len.div_ceil(64)).map(move |line| start.wrapping_add(64 * line))
+    (0..len.div_ceil(LINE)).map(move |line| start.wrapping_add(LINE * line))
 }
 
 /// Whether [`fill`] would take five times as long as usual. AMD's string move does if it writes
@@ -38,7 +40,7 @@ pub fn lines(start: *const u8, len: usize) -> impl Iterator<Item = *const u8> {
 #[inline(always)]
 pub fn would_crawl(room: *const u8, payload: &[u8]) -> bool {
     let lead = room.addr().wrapping_sub(payload.as_ptr().addr()) % 4096;
-    payload.len() >= STRING_MOVE_FROM && (1..64).contains(&lead)
+    payload.len() >= STRING_MOVE_FROM && (1..LINE).contains(&lead)
 }
 
 /// Fills room in a ring, whose lines the consumer's cache still holds.

@@ -26,8 +26,6 @@ pub struct Plan {
     pub serial: u64,
 }
 
-const _: () = assert!(size_of::<Plan>() > crate::ring::INLINE);
-
 impl Plan {
     fn chunk_len(&self) -> usize {
         let even = self.len.div_ceil(2).clamp(SMALLEST_CHUNK, USUAL_LARGEST_CHUNK);

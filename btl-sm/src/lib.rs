@@ -3,6 +3,7 @@
 //! Two ranks that talk get a ring in each direction, in memory that has no name. Long messages are
 //! copied straight between the processes, by both at once, where the kernel allows that.
 
+mod cells;
 mod contest;
 mod copy;
 mod errand;
@@ -43,11 +44,11 @@ weft_mca::params! {
         eager_limit: ByteSize = ByteSize::kib(256),
         /// Longest payload of one fragment. It is lowered to a quarter of the ring if need be.
         #[mca(range = 128..=1 << 20)]
-        max_send_size: ByteSize = ByteSize::kib(64),
+        max_send_size: ByteSize = ByteSize::kib(32),
         /// A longer message is cut into fragments, so that the receiver copies one out while the
         /// next goes in. Their number grows with the square root of its length.
         #[mca(level = 5, range = 128..=1 << 20)]
-        pipelining_from: ByteSize = ByteSize::kib(16),
+        pipelining_from: ByteSize = ByteSize::kib(32),
         /// Shortest message that may be copied straight between processes.
         #[mca(level = 5)]
         min_single_copy_size: ByteSize = ByteSize::kib(256),

@@ -23,7 +23,7 @@ unsafe impl Sync for Shadows {}
 
 /// A ring far smaller than any real one, so that a few fragments wrap it.
 fn shape(slots: u32, bulk_bytes: u32) -> Shape {
-    bytemuck::cast([slots, bulk_bytes])
+    bytemuck::cast([bulk_bytes, slots, 0, 0])
 }
 
 fn stream_across_a_wrap(shape: Shape, len: usize) {

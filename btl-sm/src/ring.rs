@@ -4,7 +4,8 @@
 //! payload. A longer payload goes in a second ring of plain bytes. Neither end trusts an index or
 //! a length that the other has written.
 
-use crate::copy;
+use crate::cells::{CELL, MOST_CELLS, PITCH, Stock};
+use crate::copy::{self, LINE};
 use crate::errand::{ERRANDS, Errand};
 use crate::forecast::Forecast;
 use crate::segment::{Segment, Shareable};
@@ -20,7 +21,6 @@ use weft_btl::sync::{AtomicU32, AtomicU64};
 
 /// The longest payload that shares its header's cache line.
 pub const INLINE: usize = 32;
-const LINE: usize = 64;
 const PAGE: usize = 4096;
 /// How far ahead the producer asks for the lines that it will write.
 const WRITE_AHEAD: u32 = 4;
@@ -28,24 +28,37 @@ const WRITE_AHEAD: u32 = 4;
 const PAUSES_WHEN_FULL: u32 = 128;
 /// It does so too for payloads up to this long. For longer ones that costs more than it saves.
 const LONGEST_WRITTEN_AHEAD: usize = 640;
-/// Marks a fragment that is for the transport itself. Its payload is never inline.
-const INTERNAL: u32 = 1 << 31;
+/// A slot's length has the fragment's [`Kind`] in its top two bits.
+const KIND_SHIFT: u32 = 30;
 /// Marks a payload that begins one line into its room.
-const INDENTED: u32 = 1 << 30;
+const INDENTED: u32 = 1 << 29;
 
-/// The sizes of a ring, both powers of two.
+/// What a fragment's payload is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// The sink's.
+    Plain = 0,
+    /// The ticket for the cell that holds the sink's.
+    Ticket = 1,
+    /// The plan of a get.
+    Plan = 2,
+}
+
+/// The sizes of a ring, both powers of two, and how many cells lie behind it.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Shape {
-    slots: u32,
     bulk: u32,
+    slots: u32,
+    cells: u64,
 }
 
 impl Shape {
     /// A shape that takes about `bytes`, within reason.
     pub fn within(bytes: usize) -> Self {
-        let bulk = 1 << bytes.clamp(32 << 10, 256 << 10).ilog2();
-        Self { slots: bulk / 256, bulk }
+        let bulk = 1 << (bytes / 2).max(bytes.min(128 << 10)).clamp(32 << 10, 256 << 10).ilog2();
+        let cells = (bytes.saturating_sub(bulk as usize) / CELL).min(MOST_CELLS as usize) as u64;
+        Self { slots: bulk / 256, bulk, cells }
     }
 
     /// Several of these fit at once, so that both ends can work.
@@ -57,8 +70,12 @@ impl Shape {
         PAGE + self.slots as usize * LINE
     }
 
-    fn len(self) -> usize {
+    fn cells_offset(self) -> usize {
         self.bulk_offset() + self.bulk as usize
+    }
+
+    fn len(self) -> usize {
+        self.cells_offset() + self.cells as usize * PITCH
     }
 }
 
@@ -108,7 +125,7 @@ struct Cursor {
     shape: Shape,
     position: u32,
     bulk_position: u32,
-    _segment: Segment,
+    segment: Segment,
 }
 
 // SAFETY: the pointers lead into the segment, which moves with them.
@@ -123,8 +140,14 @@ impl Cursor {
             shape,
             position: 0,
             bulk_position: 0,
-            _segment: segment,
+            segment,
         }
+    }
+
+    fn stock(&self) -> Stock {
+        let (offset, count) = (self.shape.cells_offset(), self.shape.cells as u32);
+        let first = self.segment.place::<UnsafeCell<u8>>(offset, count as usize * PITCH);
+        Stock { first: first.cast(), count }
     }
 
     #[inline(always)]
@@ -170,6 +193,11 @@ impl Producer {
     #[inline(always)]
     pub fn control(&self) -> &Control {
         self.cursor.control()
+    }
+
+    /// The cells that we begin with. They last as long as `self`.
+    pub fn stock(&self) -> Stock {
+        self.cursor.stock()
     }
 
     #[inline(always)]
@@ -264,13 +292,13 @@ impl Producer {
 
     /// Sends a fragment; false if there is no room.
     #[inline(always)]
-    pub fn push(&mut self, header: &Header, payload: &[u8], internal: bool) -> bool {
+    pub fn push(&mut self, header: &Header, payload: &[u8], kind: Kind) -> bool {
         let is_indented = payload.len() > INLINE
             && copy::would_crawl(self.cursor.next_bulk(payload.len()).0, payload);
         self.push_with(
             header,
             payload.len(),
-            if internal { INTERNAL } else { 0 } | if is_indented { INDENTED } else { 0 },
+            (kind as u32) << KIND_SHIFT | if is_indented { INDENTED } else { 0 },
             #[inline(always)]
             |room| copy::fill(room, payload),
         )
@@ -292,7 +320,7 @@ fn indent(marks: u32) -> usize {
 pub struct Fragment<'a> {
     pub header: &'a Header,
     pub payload: &'a [u8],
-    pub internal: bool,
+    pub kind: Kind,
 }
 
 /// The producer has written a length that cannot be.
@@ -329,7 +357,8 @@ impl Consumer {
     pub fn map(file: OwnedFd, shape: Shape) -> io::Result<Self> {
         if !(shape.slots.is_power_of_two()
             && shape.bulk.is_power_of_two()
-            && (LINE..1 << 30).contains(&(shape.bulk as usize)))
+            && shape.cells <= MOST_CELLS.into()
+            && (LINE..INDENTED as usize).contains(&(shape.bulk as usize)))
         {
             return Err(io::Error::other("its ring has an impossible size"));
         }
@@ -340,6 +369,11 @@ impl Consumer {
     #[inline(always)]
     pub fn control(&self) -> &Control {
         self.cursor.control()
+    }
+
+    /// The cells that the peer begins with. They last as long as `self`.
+    pub fn stock(&self) -> Stock {
+        self.cursor.stock()
     }
 
     pub fn capacity(&self) -> u32 {
@@ -354,11 +388,6 @@ impl Consumer {
     #[inline(always)]
     pub fn is_ready(&self) -> bool {
         self.cursor.slot(0).stamp.load(Acquire) == self.cursor.position.wrapping_add(1)
-    }
-
-    /// How many bytes of the bulk ring have been taken.
-    pub fn bulk_position(&self) -> u32 {
-        self.cursor.bulk_position
     }
 
     /// Asks for the lines in which the next payload should come; false if none is expected.
@@ -392,12 +421,20 @@ impl Consumer {
         // sees the new position.
         let (header, inline) = unsafe { (&*slot.header.get(), &*slot.inline.get()) };
         let marked_len = slot.len.load(Relaxed);
-        let internal = marked_len & INTERNAL != 0;
-        let taken = match inline.get(..marked_len as usize) {
-            Some(payload) => Ok(take(Fragment { header, payload, internal: false })),
-            None => {
-                self.pop_bulk(marked_len, |payload| take(Fragment { header, payload, internal }))
-            }
+        let kind = match marked_len >> KIND_SHIFT {
+            0 => Kind::Plain,
+            1 => Kind::Ticket,
+            _ => Kind::Plan,
+        };
+        let taken = if let Some(payload) = inline.get(..marked_len as usize) {
+            Ok(take(Fragment { header, payload, kind: Kind::Plain }))
+        } else if let Some(payload) = inline.get(..(marked_len % INDENTED) as usize) {
+            // A ticket stands for a long copy, which hides the miss on the next slot.
+            copy::prefetch(std::ptr::from_ref(self.cursor.slot(1)).cast());
+            self.forecast = Forecast::default();
+            Ok(take(Fragment { header, payload, kind }))
+        } else {
+            self.pop_bulk(marked_len, |payload| take(Fragment { header, payload, kind }))
         };
         self.cursor.position = next;
         self.control().consumed.0[0].store(next, Release);
@@ -410,7 +447,7 @@ impl Consumer {
         marked_len: u32,
         take: impl FnOnce(&[u8]) -> T,
     ) -> Result<T, Corrupt> {
-        let (indent, len) = (indent(marked_len), (marked_len & !(INTERNAL | INDENTED)) as usize);
+        let (indent, len) = (indent(marked_len), (marked_len % INDENTED) as usize);
         if indent + len > self.cursor.shape.bulk as usize {
             return Err(Corrupt);
         }

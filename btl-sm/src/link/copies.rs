@@ -3,6 +3,7 @@
 use super::Link;
 use crate::errand::{ERRANDS, End, Plan};
 use crate::remote::{self, Direction};
+use crate::ring::Kind;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use rustix::process::Pid;
@@ -115,7 +116,7 @@ impl Link {
     }
 
     fn decline(&mut self, transfer: &Transfer) -> Result<(), Refusal> {
-        self.contest.time_ring(transfer.len, self.incoming.bulk_position());
+        self.contest.time_ring(transfer.len, self.long_bytes_taken);
         Err(Refusal::Unavailable)
     }
 
@@ -171,7 +172,7 @@ impl Link {
         get.begun = true;
         self.outgoing.control().errands[get.plan.errand()].0.begin(&get.plan);
         if get.plan.chunks() > 1
-            && self.outgoing.push(&Header::default(), bytemuck::bytes_of(&get.plan), true)
+            && self.outgoing.push(&Header::default(), bytemuck::bytes_of(&get.plan), Kind::Plan)
         {
             self.announce();
         }

@@ -2,9 +2,10 @@
 
 mod copies;
 
+use crate::cells::Cells;
 use crate::contest::Contest;
 use crate::lobby::Lobby;
-use crate::ring::{Consumer, Corrupt, Producer};
+use crate::ring::{Consumer, Corrupt, Fragment, INLINE, Kind, Producer};
 use copies::Copies;
 use rustix::net::SendFlags;
 use rustix::process::Pid;
@@ -21,6 +22,9 @@ const NEGLECT: Duration = Duration::from_millis(1);
 const STREAM: u32 = 8;
 /// About as long as a line takes between distant cores.
 const PAUSES_BEHIND_STREAM: u32 = 16;
+
+/// A shorter payload is quicker through the ring, whose lines the reader can ask for early.
+const SHORTEST_IN_CELL: usize = 2048;
 
 pub struct Link {
     pub outgoing: Producer,
@@ -43,6 +47,9 @@ pub struct Link {
     seat: u32,
     /// It carries no data. It closes when the peer dies, and a byte on it raises the peer's alarm.
     pub socket: OwnedFd,
+    cells: Cells,
+    /// A count of the bytes in long payloads, which wraps.
+    long_bytes_taken: u32,
     copies: Copies,
     contest: Contest,
 }
@@ -57,6 +64,9 @@ impl Link {
         fenced: bool,
     ) -> Self {
         Self {
+            // SAFETY: the rings are this link's, and are dropped only with it.
+            cells: unsafe { Cells::new(rings.0.stock(), rings.1.stock()) },
+            long_bytes_taken: 0,
             outgoing: rings.0,
             incoming: rings.1,
             fenced,
@@ -88,12 +98,23 @@ impl Link {
         payload: &[u8],
     ) -> Result<Sent, Refusal> {
         descriptor.clone().take_only_queue()?;
-        if !self.outgoing.push(header, payload, false) {
+        let is_long = payload.len() >= SHORTEST_IN_CELL;
+        if !(is_long && self.push_in_cell(header, payload)
+            || self.outgoing.push(header, payload, Kind::Plain))
+        {
             return Err(self.refuse());
         }
         descriptor.order = Order::of_queue(0);
         self.announce();
         Ok(Sent::Gone)
+    }
+
+    #[inline(never)]
+    fn push_in_cell(&mut self, header: &Header, payload: &[u8]) -> bool {
+        self.outgoing.has_room(0)
+            && self.cells.fill(payload).is_some_and(|ticket| {
+                self.outgoing.push(header, bytemuck::bytes_of(&ticket), Kind::Ticket)
+            })
     }
 
     /// Follows each fragment. It tells the peer, unless that is watching anyway.
@@ -117,19 +138,30 @@ impl Link {
         }
         let mut flow = Flow::Continue;
         for _ in 0..self.incoming.capacity() {
-            let Some(popped) = self.incoming.pop(|fragment| match fragment.internal {
-                false => sink.fragment(self.rank, fragment.header, fragment.payload),
-                true => self.copies.note_assist(fragment.payload),
-            }) else {
+            let Some(popped) = self.incoming.pop(
+                #[inline(always)]
+                |Fragment { header, payload, kind }| {
+                    let payload = match kind {
+                        Kind::Plain => payload,
+                        Kind::Ticket => self.cells.receive(payload)?,
+                        Kind::Plan => return Ok(self.copies.note_assist(payload)),
+                    };
+                    if payload.len() > INLINE {
+                        self.long_bytes_taken =
+                            self.long_bytes_taken.wrapping_add(payload.len() as u32);
+                    }
+                    Ok(sink.fragment(self.rank, header, payload))
+                },
+            ) else {
                 break;
             };
-            flow = popped?;
+            flow = popped.flatten()?;
             if flow == Flow::Enough {
                 break;
             }
         }
         if !is_short {
-            self.contest.note_ring_at(self.incoming.bulk_position());
+            self.contest.note_ring_at(self.long_bytes_taken);
             self.keep_distance(flow);
         }
         self.light_fence();

@@ -1,0 +1,96 @@
+//! Buffers that change hands with the payloads in them.
+//!
+//! Reading a line that another core has written moves it here, so writing an answer into that same
+//! line costs no traffic between cores. Whoever receives a cell therefore keeps it for its own next
+//! payload. None is ever given back: an end that has no cell uses the ring.
+
+use crate::copy;
+use crate::ring::Corrupt;
+use bytemuck::{Pod, Zeroable};
+use std::ptr::NonNull;
+
+/// The longest payload in a cell.
+pub const CELL: usize = 32 << 10;
+/// A payload may begin one line in.
+pub const PITCH: usize = CELL + copy::LINE;
+pub const MOST_CELLS: u32 = 8;
+
+/// The cells that one end began with.
+#[derive(Clone, Copy)]
+pub struct Stock {
+    pub first: NonNull<u8>,
+    pub count: u32,
+}
+
+/// Names a payload in a cell, as its sender sees that.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Ticket {
+    cell: Cell,
+    indent: u16,
+    len: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Cell {
+    /// Zero for this end's stock, one for the peer's.
+    stock: u8,
+    index: u8,
+}
+
+pub struct Cells {
+    stocks: [Stock; 2],
+    /// Those that are ours to write. The last is the likeliest to be in the cache.
+    held: Vec<Cell>,
+    /// How many of those have come since one was last given up.
+    fresh: usize,
+}
+
+// SAFETY: the pointers lead into shared mappings, which any thread may use.
+unsafe impl Send for Cells {}
+
+impl Cells {
+    /// # Safety
+    /// Each stock must be `count` cells of [`PITCH`] bytes that outlive the value, and that only it
+    /// and its counterpart at the peer use.
+    pub unsafe fn new(ours: Stock, theirs: Stock) -> Self {
+        let mut held = Vec::with_capacity((ours.count + theirs.count) as usize);
+        held.extend((0..ours.count as u8).map(|index| Cell { stock: 0, index }));
+        Self { stocks: [ours, theirs], held, fresh: 0 }
+    }
+
+    fn start(&self, Cell { stock, index }: Cell) -> Option<*mut u8> {
+        let stock = self.stocks.get(usize::from(stock)).filter(|it| u32::from(index) < it.count)?;
+        Some(stock.first.as_ptr().wrapping_add(usize::from(index) * PITCH))
+    }
+
+    /// Gives up a cell with `payload` in it, if there is one. The peer must be sent the ticket.
+    pub fn fill(&mut self, payload: &[u8]) -> Option<Ticket> {
+        // An answer is usually cut like its question, so each part then gets a cell of its own length.
+        let settled = self.held.len() - std::mem::take(&mut self.fresh).min(MOST_CELLS as usize);
+        self.held[settled..].reverse();
+        let cell = self.held.pop_if(|_| payload.len() <= CELL)?;
+        let start = self.start(cell)?;
+        let indent = if copy::would_crawl(start, payload) { copy::LINE } else { 0 };
+        // SAFETY: the indent and the payload fit the pitch, and the peer stays out of a held cell.
+        let room = unsafe { std::slice::from_raw_parts_mut(start.add(indent), payload.len()) };
+        copy::fill(room, payload);
+        Some(Ticket { cell, indent: indent as u16, len: payload.len() as u32 })
+    }
+
+    /// Takes over the cell that the peer's ticket names, and answers the payload.
+    pub fn receive(&mut self, ticket: &[u8]) -> Result<&[u8], Corrupt> {
+        let Ticket { cell, indent, len } =
+            bytemuck::try_pod_read_unaligned(ticket).map_err(|_| Corrupt)?;
+        let (cell, indent, len) =
+            (Cell { stock: cell.stock ^ 1, ..cell }, indent.into(), len as usize);
+        let is_possible = indent + len <= PITCH && self.held.len() < self.held.capacity();
+        let start = self.start(cell).filter(|_| is_possible).ok_or(Corrupt)?;
+        self.held.push(cell);
+        self.fresh += 1;
+        // SAFETY: the range lies in the cell, by the checks above. The peer wrote it before it sent
+        // the ticket, and stays out until it is sent one in turn, which this borrow rules out.
+        Ok(unsafe { std::slice::from_raw_parts(start.add(indent), len) })
+    }
+}
