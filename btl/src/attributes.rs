@@ -29,14 +29,15 @@ impl Attributes {
     pub fn fragment_len(&self, len: usize) -> usize {
         const GRAIN: usize = 1024;
         const SHORTEST: usize = 128;
-        // More fragments fill the pipeline sooner, but each has a fixed cost. This balances the two.
-        let best = (len / 2).saturating_mul(self.pipelining_from).isqrt().next_multiple_of(GRAIN);
-        let longest = best.max(self.pipelining_from).clamp(SHORTEST, self.max_send_size);
-        // Equal parts, since a short last one would cost nearly as much as a full one.
-        match len.div_ceil(longest) {
-            ..=1 => longest,
-            parts => len.div_ceil(parts).next_multiple_of(GRAIN).min(longest),
+        let longest_whole = self.pipelining_from.clamp(SHORTEST, self.max_send_size);
+        if len <= longest_whole {
+            return longest_whole;
         }
+        // More fragments fill the pipeline sooner, but each has a fixed cost.
+        let best = (len.saturating_mul(6) / self.pipelining_from.max(SHORTEST)).isqrt();
+        // They are equal, since a short last one would cost nearly as much as a full one.
+        let fragments = best.max(len.div_ceil(self.max_send_size));
+        len.div_ceil(fragments).next_multiple_of(GRAIN).min(self.max_send_size)
     }
 }
 

@@ -4,8 +4,10 @@
 //! rail, a byte that only `Lead` uses, and a 32-bit sequence number. The other two words depend on the kind.
 
 mod note;
+mod plain;
 
 pub(crate) use note::Note;
+pub(crate) use plain::{Lead, as_plain_eager, as_plain_part, plain_eager, plain_part};
 
 use crate::Envelope;
 use crate::slots::Id;
@@ -39,9 +41,7 @@ pub(crate) struct Stamp {
 const KEPT: u64 = 1 << 8;
 const RESENT: u64 = 1 << 9;
 const LAST: u64 = 1 << 10;
-const STAMP_BITS: u64 = !(0xff00_00ff | LAST);
-/// What follows a [`Packet::Lead`] is counted in these.
-pub(crate) const LEAD_UNIT: usize = 1024;
+const STAMP_BITS: u64 = !(0xff | LAST | Lead::BITS);
 
 impl Stamp {
     pub fn of(header: &Header) -> Self {
@@ -59,20 +59,6 @@ impl Stamp {
         let resent = if self.resent { RESENT } else { 0 };
         header.0[0] = header.0[0] & !STAMP_BITS | kept | resent | u64::from(self.sequence) << 32;
     }
-}
-
-/// The header of an eager message to a peer with one rail: the only packet on the hot path.
-#[inline]
-pub(crate) fn plain_eager(sequence: u32, envelope: Envelope) -> Header {
-    Header([u64::from(sequence) << 32 | u64::from(kind::EAGER), envelope.context, envelope.label()])
-}
-
-/// The envelope in `header`, if that is what [`plain_eager`] makes for `sequence`.
-#[inline]
-pub(crate) fn as_plain_eager(header: &Header, sequence: u32) -> Option<Envelope> {
-    let [first, context, label] = header.0;
-    (first == u64::from(sequence) << 32 | u64::from(kind::EAGER))
-        .then(|| Envelope::labelled(context, label))
 }
 
 /// How the payload of an offered message can be had.
@@ -104,12 +90,8 @@ pub(crate) struct Ask {
 pub(crate) enum Packet {
     /// A whole message.
     Eager(Envelope),
-    /// The beginning of a pushed message that awaits no answer. It is an `Offer` that fits a header,
-    /// so that its payload need not be copied behind an extension, and it is read as one.
-    Lead {
-        envelope: Envelope,
-        units_to_follow: u8,
-    },
+    /// It is read as the `Offer` that it stands for.
+    Lead(Lead),
     /// A message's envelope. If it is pushed, the beginning of its payload may come along.
     Offer {
         envelope: Envelope,
@@ -235,10 +217,7 @@ impl Packet {
         };
         match *self {
             Self::Eager(envelope) => short(kind::EAGER, envelope.context, envelope.label()),
-            Self::Lead { envelope, units_to_follow } => {
-                let first = u64::from(kind::LEAD) | u64::from(units_to_follow) << 24;
-                (Header([first, envelope.context, envelope.label()]), Extension::default())
-            }
+            Self::Lead(lead) => (lead.header(0), Extension::default()),
             Self::Offer { envelope, len, send, terms } => {
                 let (code, key) = match terms {
                     Terms::Pushed { synchronous } => (u64::from(synchronous), None),
@@ -283,12 +262,12 @@ impl Packet {
         };
         let packet = match first as u8 {
             kind::EAGER => Self::Eager(Envelope::labelled(a, b)),
-            kind::LEAD => Self::Offer {
-                envelope: Envelope::labelled(a, b),
-                len: payload.len() + usize::from((first >> 24) as u8) * LEAD_UNIT,
-                send: Id::NONE,
-                terms: Terms::Pushed { synchronous: false },
-            },
+            kind::LEAD => {
+                let lead = Lead::of(header);
+                let (len, terms) =
+                    (payload.len() + lead.rest(), Terms::Pushed { synchronous: false });
+                Self::Offer { envelope: lead.envelope, len, send: Id::NONE, terms }
+            }
             kind::OFFER => {
                 let [len, send, code] = read::<[u64; 3]>(&mut payload)?;
                 let terms = match code {

@@ -113,7 +113,8 @@ pub(super) fn inlet(op: &Reduction, side: Side, other: Elements, out: Elements) 
     const SHORTEST: usize = 16 << 10;
     assert!(other.count() == out.count());
     // SAFETY: as in `combine`. The buffer goes to one receive, which unpacks each byte once.
-    (out.len() >= SHORTEST).then(|| unsafe { op.inlet(side, other.base(), out.base(), out.count()) })?
+    (out.len() >= SHORTEST)
+        .then(|| unsafe { op.inlet(side, other.base(), out.base(), out.count()) })?
 }
 
 /// A running result. The caller's own operands are read where they are, and the first to arrive

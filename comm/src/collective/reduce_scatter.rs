@@ -182,7 +182,8 @@ impl<'a> Contributions<'a> {
     fn inlet_for_sibling(&self, op: &Reduction, size: usize) -> Option<(usize, Buffer)> {
         let pair = tree::merges(self.caller, size).next()?.whole();
         let (left, right) = (pair.len() == 2).then_some((pair.start, pair.start + 1))?;
-        let (sibling, side) = if left == self.caller { (right, Side::Right) } else { (left, Side::Left) };
+        let (sibling, side) =
+            if left == self.caller { (right, Side::Right) } else { (left, Side::Left) };
         Some((sibling, inlet(op, side, self.own, self.of(self.place_of(left, right)))?))
     }
 

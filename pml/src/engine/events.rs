@@ -32,6 +32,9 @@ impl Inlet<'_> {
 
     #[inline(never)]
     fn take_packet(&mut self, rank: Rank, header: &Header, payload: &[u8]) -> bool {
+        if let Some(is_enough) = self.protocol.take_part(rank, header, payload, self.goal) {
+            return is_enough;
+        }
         if self.protocol.on_plain_note(rank, header, payload) {
             self.goal.close();
             return !matches!(self.goal, Goal::Everything);

@@ -9,9 +9,10 @@ mod pump;
 mod rdma;
 mod remote;
 mod routes;
+mod sends;
 mod transmit;
 
-pub(crate) use operations::LONGEST_GATHERED;
+pub(crate) use sends::LONGEST_GATHERED;
 
 use crate::protocol::{ModuleId, Protocol};
 use crate::{Envelope, Pattern, PmlParams};

@@ -5,7 +5,7 @@ use super::transmit::{Outlet, Stalled};
 use crate::SendMode;
 use crate::protocol::{Action, Peer, Phase, cost_of};
 use crate::slots::Id;
-use crate::wire::{Extension, LEAD_UNIT, Packet, Terms};
+use crate::wire::{Extension, Lead, Packet, Terms};
 use std::collections::VecDeque;
 use weft_btl::Rank;
 
@@ -135,11 +135,9 @@ impl Engine {
                 (Packet::Eager(envelope), len)
             }
             Terms::Pushed { synchronous: false }
-                if let Ok(units_to_follow) = (len - fragment).div_ceil(LEAD_UNIT).try_into()
-                    && let Some(carried) =
-                        len.checked_sub(usize::from(units_to_follow) * LEAD_UNIT) =>
+                if let Some(lead) = Lead::new(envelope, len, fragment) =>
             {
-                (Packet::Lead { envelope, units_to_follow }, carried)
+                (Packet::Lead(lead), len - lead.rest())
             }
             Terms::Pushed { .. } if len + Extension::MOST <= fragment => (offer, len),
             _ => (offer, 0),

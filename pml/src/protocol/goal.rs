@@ -63,6 +63,13 @@ impl Goal {
         })
     }
 
+    /// The room of a direct receive that accepts a message of `len` bytes, in however many parts.
+    #[inline(always)]
+    pub(super) fn lasting_room_for(&self, envelope: Envelope, len: usize) -> Option<Bytes> {
+        let &Self::Direct(Direct { pattern, room, may_post: true }) = self else { return None };
+        (pattern.envelope().accepts(envelope) && room.len() >= len).then_some(room)
+    }
+
     /// The status of a direct receive into `room`, if it has been served.
     #[inline(always)]
     pub fn status(&self, room: Bytes) -> Option<Status> {

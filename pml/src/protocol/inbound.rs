@@ -168,6 +168,9 @@ impl Protocol {
         offset: usize,
         data: &[u8],
     ) -> Result<(), Violation> {
+        if receive == Id::NONE && self.peers.get(rank).inflow.is_some() {
+            return self.on_inflow(rank, offset, data).map(drop);
+        }
         let receive = if receive == Id::NONE { self.peers.get(rank).pushing } else { receive };
         // A transfer may end before a part that was asked for twice, or be cancelled.
         let Some(inbound) = self.inbound.get_mut(receive) else { return Ok(()) };
@@ -257,6 +260,7 @@ impl Protocol {
 
     /// Fails the receives that a lost peer has left unfinished.
     pub(super) fn fail_inbound(&mut self, rank: Rank) {
+        self.end_inflow(rank, Outcome::PeerLost(rank));
         let is_its_receive =
             |inbound: &Inbound| inbound.peer == rank && inbound.destination().is_some();
         for receive in self.inbound.select(is_its_receive) {

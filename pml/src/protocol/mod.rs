@@ -16,6 +16,7 @@ mod credit;
 mod express;
 mod goal;
 mod inbound;
+mod inflow;
 mod links;
 mod outbound;
 mod peer;
@@ -119,7 +120,7 @@ impl Protocol {
             Packet::Offer { envelope, len, send, terms } => {
                 self.on_offer(rank, envelope, arrival::Offer { len, send, terms }, data)?;
             }
-            Packet::Lead { .. } => unreachable!("it is read as an offer"),
+            Packet::Lead(_) => unreachable!("it is read as an offer"),
             Packet::Data { receive, offset } => self.on_data(rank, receive, offset, data)?,
             // These speak of a put on a rail that has failed, so its receiver asks again.
             Packet::Put(..) | Packet::Landed { .. } if Stamp::of(header).resent => {}

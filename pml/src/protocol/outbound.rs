@@ -90,6 +90,21 @@ impl Protocol {
         request
     }
 
+    /// Takes over a standard send whose first `pushed` bytes have left, ahead of any queue.
+    pub fn adopt_pushed(
+        &mut self,
+        rank: Rank,
+        envelope: Envelope,
+        buffer: Buffer,
+        pushed: usize,
+    ) -> Request {
+        let request = self.send(rank, envelope, buffer, SendMode::Standard);
+        if let Some(&mut State::Sending(send)) = self.requests.state(request) {
+            self.on_offered(send, Terms::Pushed { synchronous: false }, pushed);
+        }
+        request
+    }
+
     /// The envelope of a peer's first queued send has left, with `carried` bytes of its payload.
     pub fn on_offered(&mut self, send: Id, terms: Terms, carried: usize) {
         let outbound = &mut self.outbound[send];

@@ -1,6 +1,7 @@
 //! What is known of each peer, and the work that waits for it.
 
 use super::credit::Grant;
+use super::inflow::Inflow;
 use super::remote::Dealings;
 use super::sequence::Sequence;
 use super::{Action, Chore, ModuleId};
@@ -57,6 +58,8 @@ pub(crate) struct Peer {
 
     /// The inbound transfer that the peer is pushing.
     pub pushing: Id,
+    /// What it is pushing instead, if that needs no transfer.
+    pub inflow: Option<Inflow>,
     /// Our offers that wait for credit, oldest first.
     pub unpaid_sends: VecDeque<Id>,
     /// The peer's unexpected offers that wait for credit, oldest first.
@@ -178,6 +181,7 @@ impl Peers {
             failures: Vec::new(),
             lost: false,
             pushing: Id::NONE,
+            inflow: None,
             unpaid_sends: VecDeque::new(),
             unpaid_arrivals: VecDeque::new(),
             awaits_farewell: false,

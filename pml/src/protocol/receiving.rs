@@ -323,7 +323,7 @@ impl Protocol {
     }
 
     #[inline(always)]
-    fn refund_credit(&mut self, rank: Rank, cost: u64) {
+    pub(super) fn refund_credit(&mut self, rank: Rank, cost: u64) {
         let due = self.peers.get(rank).grant.refund(cost);
         self.peers.repay(rank, due);
     }

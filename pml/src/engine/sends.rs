@@ -1,0 +1,173 @@
+//! Starting sends. Most go straight to a transport, with no request.
+
+use super::Engine;
+use crate::protocol::{Goal, Peer, cost_of};
+use crate::wire::{Lead, plain_eager, plain_part};
+use crate::{Envelope, Request, SendMode, Sweep, out_of_line};
+use std::mem::MaybeUninit;
+use weft_btl::hint::likely;
+use weft_btl::{Descriptor, Priority, Rank, Sent};
+use weft_datatype::{Buffer, Bytes};
+
+/// Scattered data up to this length is copied twice, which is quicker than making a request.
+pub(crate) const LONGEST_GATHERED: usize = 2048;
+
+impl Peer {
+    /// Whether a message that costs this much can be paid for, and has none to wait behind.
+    #[inline(always)]
+    fn is_free_for(&self, cost: u64) -> bool {
+        likely(self.credit >= cost) && likely(self.envelopes.is_empty())
+    }
+}
+
+impl Engine {
+    /// Starts a send to the rank `peer` of the job.
+    #[inline(always)]
+    pub fn isend(
+        &mut self,
+        peer: Rank,
+        envelope: Envelope,
+        buffer: Buffer,
+        mode: SendMode,
+    ) -> Request {
+        let bytes = match buffer.into_bytes() {
+            Ok(bytes) => bytes,
+            Err(buffer) => return self.send_in_turn(peer, envelope, buffer, mode),
+        };
+        self.isend_express(peer, envelope, bytes, mode).unwrap_or_else(|| {
+            out_of_line(move || self.send_in_turn(peer, envelope, bytes.into(), mode))
+        })
+    }
+
+    #[inline(always)]
+    pub(crate) fn isend_express(
+        &mut self,
+        peer: Rank,
+        envelope: Envelope,
+        bytes: Bytes,
+        mode: SendMode,
+    ) -> Option<Request> {
+        (mode == SendMode::Standard
+            && self.send_express(peer, envelope, bytes.as_slice(), self.holds_sends, None))
+        .then_some(Request::SENT)
+    }
+
+    /// Sends a short message in one call to its transport; false if anything stands in the way.
+    /// A message to this rank itself may meet the `goal`.
+    #[inline(always)]
+    pub(crate) fn send_express(
+        &mut self,
+        rank: Rank,
+        envelope: Envelope,
+        bytes: &[u8],
+        may_hold: bool,
+        goal: Option<&mut Goal>,
+    ) -> bool {
+        let Some(peer) = self.protocol.peers.known(rank) else { return false };
+        let cost = cost_of(bytes.len());
+        if !(likely(bytes.len() < peer.express_limit) && peer.is_free_for(cost)) {
+            return false;
+        }
+        self.events = self.events.wrapping_add(1);
+        if rank == self.rank && peer.sequence.sent == peer.sequence.received {
+            // Nothing is on its way that this could overtake.
+            peer.credit -= cost;
+            let protocol = &mut self.protocol;
+            match goal {
+                Some(goal) => protocol.on_eager(rank, envelope, bytes, goal),
+                None => out_of_line(move || {
+                    protocol.on_eager(rank, envelope, bytes, &mut Goal::Everything)
+                }),
+            };
+            return true;
+        }
+        let header = plain_eager(peer.sequence.sent as u32, envelope);
+        let mut descriptor = Descriptor { may_hold, ..Descriptor::new(rank, Priority::High) };
+        let btl = &mut self.transports[usize::from(peer.express_module)].btl;
+        let Ok(sent) = btl.send_inline(&mut descriptor, &header, bytes) else { return false };
+        peer.sequence.sent += 1;
+        peer.credit -= cost;
+        if sent == Sent::Queued {
+            (self.unflushed, self.protocol.peers.unsettled) = (true, true);
+        }
+        true
+    }
+
+    #[inline(never)]
+    pub(crate) fn send_in_turn(
+        &mut self,
+        rank: Rank,
+        envelope: Envelope,
+        buffer: Buffer,
+        mode: SendMode,
+    ) -> Request {
+        if mode == SendMode::Standard
+            && buffer.as_contiguous().is_none()
+            && buffer.len() <= LONGEST_GATHERED
+        {
+            let mut room = [MaybeUninit::uninit(); LONGEST_GATHERED];
+            let packed = buffer.pack_uninit(0, &mut room[..buffer.len()]);
+            if self.send_express(rank, envelope, packed, self.holds_sends, None) {
+                return Request::SENT;
+            }
+        }
+        if mode == SendMode::Standard
+            && let Some(request) = self.send_in_parts(rank, envelope, &buffer)
+        {
+            return request;
+        }
+        // A rank that only sends never polls, so the credit that it lacks may well have arrived.
+        if let Some(peer) = self.protocol.peers.known(rank)
+            && peer.credit < cost_of(buffer.len())
+            && buffer.len() <= peer.limit(|rail| rail.eager_limit)
+        {
+            self.progress(Sweep::Full);
+        }
+        let request = self.protocol.send(rank, envelope, buffer, mode);
+        self.stir();
+        self.pump();
+        request
+    }
+
+    /// Pushes a longer message, unless anything stands in the way of its first part. It gets a
+    /// request only if the transport fills up.
+    #[inline(always)]
+    fn send_in_parts(
+        &mut self,
+        rank: Rank,
+        envelope: Envelope,
+        buffer: &Buffer,
+    ) -> Option<Request> {
+        let (bytes, cost) = (buffer.as_bytes()?, cost_of(buffer.len()));
+        let peer = self.protocol.peers.known(rank)?;
+        let transport = &mut self.transports[usize::from(peer.express_module)];
+        let is_eager = peer.express_limit > 0 && bytes.len() <= transport.attributes.eager_limit;
+        let fragment = (is_eager && peer.is_free_for(cost))
+            .then(|| transport.attributes.fragment_len(bytes.len()))?;
+        let lead = Lead::new(envelope, bytes.len(), fragment)?;
+        let mut push = |part: &[u8], offset| {
+            let (header, priority) = match offset {
+                None => (lead.header(peer.sequence.sent as u32), Priority::High),
+                Some(offset) => (plain_part(peer.sequence.sent as u32, offset), Priority::Bulk),
+            };
+            let sent =
+                transport.btl.send_inline(&mut Descriptor::new(rank, priority), &header, part);
+            self.unflushed |= sent.ok()? == Sent::Queued;
+            peer.sequence.sent += 1;
+            Some(part.len())
+        };
+        let mut pushed = push(&bytes[..bytes.len() - lead.rest()], None)?;
+        while let Some(part) = bytes[pushed..].chunks(fragment).next()
+            && let Some(len) = push(part, Some(pushed))
+        {
+            pushed += len;
+        }
+        self.events = self.events.wrapping_add(1);
+        if pushed < bytes.len() {
+            return Some(self.protocol.adopt_pushed(rank, envelope, buffer.clone(), pushed));
+        }
+        peer.credit -= cost;
+        self.protocol.peers.unsettled |= self.unflushed;
+        Some(Request::SENT)
+    }
+}

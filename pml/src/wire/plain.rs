@@ -1,0 +1,81 @@
+//! The headers of the hot paths, as they go to a peer with one rail. Each is made, or recognised
+//! along with its place in the sequence, in a few instructions.
+
+use super::kind;
+use crate::Envelope;
+use crate::slots::Id;
+use weft_btl::Header;
+
+#[inline(always)]
+fn first_word(kind: u8, sequence: u32) -> u64 {
+    u64::from(sequence) << 32 | u64::from(kind)
+}
+
+/// For a whole message.
+#[inline]
+pub(crate) fn plain_eager(sequence: u32, envelope: Envelope) -> Header {
+    Header([first_word(kind::EAGER, sequence), envelope.context, envelope.label()])
+}
+
+#[inline]
+pub(crate) fn as_plain_eager(header: &Header, sequence: u32) -> Option<Envelope> {
+    let [first, context, label] = header.0;
+    (first == first_word(kind::EAGER, sequence)).then(|| Envelope::labelled(context, label))
+}
+
+/// For the part at `offset` of the latest message that was pushed.
+#[inline]
+pub(crate) fn plain_part(sequence: u32, offset: usize) -> Header {
+    Header([first_word(kind::DATA, sequence), Id::NONE.0, offset as u64])
+}
+
+#[inline]
+pub(crate) fn as_plain_part(header: &Header, sequence: u32) -> Option<usize> {
+    let offset = header.0[2] as usize;
+    (*header == plain_part(sequence, offset)).then_some(offset)
+}
+
+/// The beginning of a pushed message that awaits no answer. Unlike an offer it fits a header, so
+/// its payload need not be copied behind an extension.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Lead {
+    pub envelope: Envelope,
+    units_to_follow: u8,
+}
+
+impl Lead {
+    const UNIT: usize = 1024;
+    const SHIFT: u32 = 24;
+    pub(super) const BITS: u64 = 0xff << Self::SHIFT;
+
+    /// For a message of `len` bytes, if what does not fit the first `fragment` can be told.
+    #[inline]
+    pub fn new(envelope: Envelope, len: usize, fragment: usize) -> Option<Self> {
+        let units_to_follow = len.checked_sub(fragment)?.div_ceil(Self::UNIT).try_into().ok()?;
+        Some(Self { envelope, units_to_follow }).filter(|lead| (1..=len).contains(&lead.rest()))
+    }
+
+    /// The bytes that follow in other packets.
+    #[inline]
+    pub fn rest(self) -> usize {
+        usize::from(self.units_to_follow) * Self::UNIT
+    }
+
+    #[inline]
+    pub fn header(self, sequence: u32) -> Header {
+        let units = u64::from(self.units_to_follow) << Self::SHIFT;
+        let Self { envelope, .. } = self;
+        Header([first_word(kind::LEAD, sequence) | units, envelope.context, envelope.label()])
+    }
+
+    #[inline]
+    pub(super) fn of(&Header([first, context, label]): &Header) -> Self {
+        let envelope = Envelope::labelled(context, label);
+        Self { envelope, units_to_follow: (first >> Self::SHIFT) as u8 }
+    }
+
+    #[inline]
+    pub fn as_plain(header: &Header, sequence: u32) -> Option<Self> {
+        (header.0[0] & !Self::BITS == first_word(kind::LEAD, sequence)).then(|| Self::of(header))
+    }
+}
