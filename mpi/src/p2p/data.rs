@@ -51,8 +51,8 @@ impl Data {
         let Some(datatype) = of_ordinary_buffer(start, count, *self.datatype) else {
             return out_of_line(move || operation(self.checked()?));
         };
-        // SAFETY: `from_arg`'s caller vouches for the memory.
         out_of_line(move || {
+            // SAFETY: `from_arg`'s caller vouches for the memory.
             operation(unsafe { Buffer::typed(start.cast_mut().cast(), count, &datatype) })
         })
     }
