@@ -206,10 +206,10 @@ pub(crate) fn end_job(message: impl FnOnce() -> String) -> ! {
 }
 
 /// Runs the user's code from inside a call, which cannot unwind while buffers are on loan.
-#[inline]
+#[inline(always)]
 pub(crate) fn or_end_job<T>(what: &str, callback: impl FnOnce() -> T) -> T {
     panic::catch_unwind(AssertUnwindSafe(callback))
-        .unwrap_or_else(|panic| end_job(|| format!("in {what}, {}", panic_text(&*panic))))
+        .unwrap_or_else(|panic| end_job(move || format!("in {what}, {}", panic_text(&*panic))))
 }
 
 pub(crate) fn panic_text(payload: &(dyn Any + Send)) -> String {

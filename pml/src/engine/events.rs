@@ -2,7 +2,7 @@
 
 use super::{Active, Engine, Transport};
 use crate::protocol::{Chore, Goal, Incoming, ModuleId, Protocol};
-use crate::wire::as_plain_eager;
+use crate::wire::{Note, as_plain_eager};
 use crate::{Request, Sweep};
 use weft_btl::{Attributes, Flow, Header, Rank, Refusal, Sink, Wakeups};
 
@@ -31,13 +31,18 @@ impl Inlet<'_> {
     }
 
     #[inline(never)]
+    fn take_note(&mut self, rank: Rank, header: &Header, payload: &[u8]) -> Flow {
+        if !self.protocol.on_plain_note(rank, header, payload) {
+            return self.take_any(rank, header, payload);
+        }
+        self.goal.close();
+        flow(!matches!(self.goal, Goal::Everything))
+    }
+
+    #[inline(never)]
     fn take_packet(&mut self, rank: Rank, header: &Header, payload: &[u8]) -> bool {
         if let Some(is_enough) = self.protocol.take_part(rank, header, payload, self.goal) {
             return is_enough;
-        }
-        if self.protocol.on_plain_note(rank, header, payload) {
-            self.goal.close();
-            return !matches!(self.goal, Goal::Everything);
         }
         self.protocol.give_request(self.goal);
         self.protocol.on_packet(rank, Incoming { module: self.module, header, payload });
@@ -59,6 +64,9 @@ impl Sink for Inlet<'_> {
     fn fragment(&mut self, rank: Rank, header: &Header, payload: &[u8]) -> Flow {
         match self.protocol.take_express(rank, header, payload, self.goal) {
             Some(is_enough) => flow(is_enough),
+            None if Note::kind_of(header) >= Note::FIRST_KIND => {
+                self.take_note(rank, header, payload)
+            }
             None => self.take_any(rank, header, payload),
         }
     }

@@ -64,7 +64,9 @@ impl Engine {
         signal: Option<Signal>,
     ) -> bool {
         let note = Note::Put(place, signal);
-        self.note_express(peer, note, note.encode().1.bytes(), data, 0)
+        // With only one form of signal to reckon with, every length here is a constant.
+        signal.is_none_or(|signal| Note::is_low(place, signal))
+            && self.note_express(peer, note, note.encode().1.bytes(), data, 0)
     }
 
     /// `front` is the note's extension, or what a note without one carries ahead of its data.

@@ -38,10 +38,10 @@ impl Pml {
             }
             let is_fresh = seen.replace(guard.events()) != Some(guard.events());
             if is_fresh && self.hook.get().is_none() {
-                let is_idle = self.spin_holding(&mut guard);
-                if clock.has_run_out(is_idle) {
+                if clock.has_run_out(false) {
                     return None;
                 }
+                self.spin_holding(&mut guard);
             } else {
                 guard = self.take_timed_turn(guard, &mut patience, &mut clock)?;
             }
@@ -81,9 +81,9 @@ impl Pml {
         (!clock.has_run_out(yielded)).then_some(guard)
     }
 
-    /// Polls until something happens or another thread wants the lock; true if neither did.
+    /// Polls until something happens or another thread wants the lock, but not for long.
     #[inline(always)]
-    fn spin_holding(&self, guard: &mut Guard) -> bool {
+    fn spin_holding(&self, guard: &mut Guard) {
         self.wake_sleepers(&mut guard.held);
         self.helper.note_call();
         let events = guard.events();
@@ -91,11 +91,10 @@ impl Pml {
             guard.poll(&mut Goal::Request(Request::SENT));
             guard.settle();
             if guard.events() != events || guard.held.is_contested() {
-                return false;
+                return;
             }
             spin_loop();
         }
-        true
     }
 }
 

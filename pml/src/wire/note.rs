@@ -89,6 +89,8 @@ mod kind {
     pub const LEASED: u8 = 46;
     pub const REVOKE: u8 = 47;
     pub const RELEASE: u8 = 48;
+    /// A `PUT_SIGNAL` whose two offsets share a word, so that more data fits a transport's slot.
+    pub const LOW_SIGNAL: u8 = 49;
 }
 
 const BAD_KEY: u64 = 1;
@@ -97,7 +99,7 @@ const NO_HANDLER: u64 = 2;
 impl Note {
     pub const FIRST_KIND: u8 = kind::SHORT;
     pub const SHORT: u8 = kind::SHORT;
-    pub const PUT_SIGNAL: u8 = kind::PUT_SIGNAL;
+    pub const LOW_SIGNAL: u8 = kind::LOW_SIGNAL;
 
     #[inline(always)]
     pub fn kind_of(header: &Header) -> u8 {
@@ -108,6 +110,12 @@ impl Note {
     #[inline(always)]
     pub fn is_plain(header: &Header, sequence: u32) -> bool {
         header.0[0] >> 8 == u64::from(sequence) << 24 && header.0[0] as u8 >= Self::FIRST_KIND
+    }
+
+    /// Whether a put and its signal both begin in the first 4 GiB of their region.
+    #[inline(always)]
+    pub fn is_low(place: Place, signal: Signal) -> bool {
+        u32::try_from(place.offset | signal.offset).is_ok()
     }
 
     #[inline(always)]
@@ -125,6 +133,10 @@ impl Note {
             }
             Self::Window(amount) => note(kind::WINDOW, amount, 0, &[]),
             Self::Put(place, None) => at(kind::PUT, place, &[]),
+            Self::Put(place, Some(signal)) if Self::is_low(place, signal) => {
+                let offsets = (signal.offset as u64) << 32 | place.offset as u64;
+                note(kind::LOW_SIGNAL, place.region, offsets, &[signal.value])
+            }
             Self::Put(place, Some(Signal { offset, value })) => {
                 at(kind::PUT_SIGNAL, place, &[offset as u64, value])
             }
@@ -169,6 +181,10 @@ impl Note {
                 let [offset, value] = read::<[u64; 2]>(payload)?;
                 Self::Put(place, Some(Signal { offset: offset as usize, value }))
             }
+            kind::LOW_SIGNAL => {
+                let signal = Signal { offset: (b >> 32) as usize, value: read(payload)? };
+                Self::Put(Place { offset: b as u32 as usize, ..place }, Some(signal))
+            }
             kind::GET => {
                 let [call, len] = read::<[u64; 2]>(payload)?;
                 Self::Get { place, len: len as usize, call: Id(call) }
@@ -210,5 +226,23 @@ fn fault_of(code: u64) -> Option<Fault> {
         0 => None,
         NO_HANDLER => Some(Fault::NoHandler((code >> 32) as u32)),
         _ => Some(Fault::BadKey),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_signal_reads_back_on_both_sides_of_4_gib() {
+        let offsets = [0, 8, u32::MAX as usize, 1 << 32, 5 << 40];
+        for (offset, flag) in offsets.into_iter().flat_map(|it| offsets.map(|flag| (it, flag))) {
+            let signal = Signal { offset: flag, value: u64::MAX - 1 };
+            let note = Note::Put(Place { region: 7, offset }, Some(signal));
+            let (header, extension) = note.encode();
+            let mut payload = extension.bytes();
+            assert_eq!(Note::decode(&header, &mut payload).ok(), Some(note));
+            assert!(payload.is_empty());
+        }
     }
 }

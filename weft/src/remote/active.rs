@@ -174,7 +174,7 @@ pub trait Handler: Send + 'static {
 }
 
 impl<F: FnMut(Message<'_>) + Send + 'static> Handler for F {
-    #[inline]
+    #[inline(always)]
     fn arrived(&mut self, message: Message<'_>) {
         self(message);
     }

@@ -127,7 +127,7 @@ impl Protocol {
         // Each copy is compiled for the kinds that reach it, and so the first two are short.
         match Note::kind_of(header) {
             Note::SHORT => self.take_note(rank, header, payload),
-            Note::PUT_SIGNAL => self.take_note(rank, header, payload),
+            Note::LOW_SIGNAL => self.take_note(rank, header, payload),
             _ => out_of_line(move || self.take_note(rank, header, payload)),
         }
         true
