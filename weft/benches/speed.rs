@@ -4,7 +4,8 @@
 //!
 //! Every ping-pong carries eight bytes. The cores of a virtual machine may move apart at any time,
 //! so each takes turns with its baseline, and the median ratio is reported. C and Rust take turns
-//! by the job, and the others by the round within one job.
+//! by the job, and the others by the round within one job. There the baseline runs beside a handler
+//! or a region, so a row of its own shows what that costs it.
 
 use rustix::time::{ClockId, clock_gettime};
 use std::path::{Path, PathBuf};
@@ -195,6 +196,10 @@ fn rank(weft: &Weft, part: &str) -> Result {
     let (world, tokio) = (weft.world(), Builder::new_current_thread().enable_all().build()?);
     match part {
         "blocking" => best_blocking(&world),
+        "beside a handler" => {
+            weft.endpoint().register(1, |_: Message| {})?;
+            best_blocking(&world)
+        }
         "awaited" => awaited(&world, &tokio),
         "active message" => active_messages(weft),
         "put_signal" => signals(weft),
@@ -230,9 +235,14 @@ fn main() -> Result {
         (concat!(env!("CARGO_MANIFEST_DIR"), "/benches/ping_pong.c"), scratch.join("ping_pong"));
     output(Command::new(prefix.join("bin/mpicc")).args(["-O2", source, "-o"]).arg(&twin))?;
 
-    let best = |program| -> Result<f64> { Ok(job(program, "blocking")?.trim().parse()?) };
-    let pairs = (0..JOBS).map(|_| Ok((best(&ours)?, best(&twin)?)));
-    println!("{:<28}{}", "blocking ping-pong", compare(pairs, "the C ABI")?);
+    let best = |program, part| -> Result<f64> { Ok(job(program, part)?.trim().parse()?) };
+    for (part, name, base, base_name) in [
+        ("blocking", "blocking ping-pong", &twin, "the C ABI"),
+        ("beside a handler", "the same, beside a handler", &ours, "blocking"),
+    ] {
+        let pairs = (0..JOBS).map(|_| Ok((best(&ours, part)?, best(base, "blocking")?)));
+        println!("{name:<28}{}", compare(pairs, base_name)?);
+    }
     for part in ["awaited", "active message", "put_signal", "waiting"] {
         print!("{}", job(&ours, part)?);
     }
