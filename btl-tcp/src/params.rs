@@ -46,10 +46,10 @@ weft_mca::params! {
         links: u8 = 1,
         /// Longest message sent before its receive is posted. Raising it saves a round trip but
         /// makes receivers buffer more unexpected data.
-        eager_limit: ByteSize = ByteSize::kib(256),
+        eager_limit: ByteSize = ByteSize::mib(1),
         /// Longest payload of one fragment.
         #[mca(range = 128..=LONGEST_FRAGMENT as i128)]
-        max_send_size: ByteSize = ByteSize::kib(256),
+        max_send_size: ByteSize = ByteSize::mib(1),
         /// A burst of non-blocking sends is written once this much of it waits. With 0, every
         /// message has a system call of its own.
         #[mca(level = 5, range = 0..=1 << 19)]

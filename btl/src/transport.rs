@@ -101,6 +101,17 @@ pub trait Sink {
     /// A fragment has arrived. Its bytes are valid only during the call.
     fn fragment(&mut self, peer: Rank, header: &Header, payload: &[u8]) -> Flow;
 
+    /// A fragment of `len` bytes has begun to arrive. If the sink answers with memory for them, the
+    /// module writes them there and calls [`placed`](Self::placed) instead of `fragment`.
+    ///
+    /// The memory stays valid until then, or until the link ends. A plugin is never given any.
+    fn place(&mut self, _peer: Rank, _header: &Header, _len: usize) -> Option<Span> {
+        None
+    }
+
+    /// The fragment that the sink has given memory for is whole.
+    fn placed(&mut self, _peer: Rank) {}
+
     /// A `put` or `get` has ended locally. After an error its range holds unknown bytes.
     fn completed(&mut self, token: u64, result: Result<(), Refusal>);
 

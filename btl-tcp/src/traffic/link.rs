@@ -145,11 +145,16 @@ impl Link {
     #[inline]
     fn read_once(&mut self, common: &mut Common, sink: &mut dyn Sink) -> Result<Intake, Fault> {
         let Common { regions, input, output, .. } = common;
-        let intake = self.inbox.read(&self.socket, input, regions, |arrival| match arrival {
-            // The bytes are read already, so a sink that has had enough would gain nothing by a halt.
-            Arrival::Fragment(header, payload) => _ = sink.fragment(self.peer, &header, payload),
-            Arrival::Request(extent) => answer(&mut self.outbox, output, regions, extent),
-            Arrival::Answer(token, result) => sink.completed(token, result),
+        let intake = self.inbox.read(&self.socket, input, regions, |arrival| {
+            match arrival {
+                // The bytes are read already, so a sink that has had enough would gain nothing by a halt.
+                Arrival::Fragment(header, payload) => _ = sink.fragment(self.peer, &header, payload),
+                Arrival::Beginning(header, len) => return sink.place(self.peer, &header, len),
+                Arrival::Placed => sink.placed(self.peer),
+                Arrival::Request(extent) => answer(&mut self.outbox, output, regions, extent),
+                Arrival::Answer(token, result) => sink.completed(token, result),
+            }
+            None
         })?;
         common.moved += intake.len;
         Ok(intake)

@@ -4,8 +4,7 @@ use super::frame::{Extent, Frame, PREFIX};
 use super::{Common, Link, Links};
 use weft_btl::{Access, Descriptor, Header, Rank, Refusal, Sent};
 
-/// A payload shorter than this is cheaper to copy than to gather, or to give a system call.
-const WORTH_COPYING: usize = 16 << 10;
+/// A payload shorter than this is cheaper to copy than to gather.
 const WORTH_GATHERING: usize = 1 << 10;
 
 impl Links {
@@ -107,7 +106,6 @@ impl Links {
         let (link, common) = self.admit(to.peer, |_| true)?;
         let waits = link.is_blocked
             || to.may_hold
-                && tail.len() < WORTH_COPYING
                 && link.outbox.copied_len() + tail.len() < batch_size
                 && link.is_in_burst(common.epoch, queued);
         if waits || tail.len() < WORTH_GATHERING {

@@ -3,8 +3,8 @@
 use super::{Active, Engine, Transport};
 use crate::protocol::{Chore, Goal, Incoming, ModuleId, Protocol};
 use crate::wire::{Note, as_plain_eager};
-use crate::{Request, Sweep};
-use weft_btl::{Attributes, Flow, Header, Rank, Refusal, Sink, Wakeups};
+use crate::{Outcome, Request, Sweep};
+use weft_btl::{Attributes, Flow, Header, Rank, Refusal, Sink, Span, Wakeups};
 
 /// One module's way in to the protocols.
 struct Inlet<'a> {
@@ -69,6 +69,14 @@ impl Sink for Inlet<'_> {
             }
             None => self.take_any(rank, header, payload),
         }
+    }
+
+    fn place(&mut self, rank: Rank, header: &Header, len: usize) -> Option<Span> {
+        self.protocol.place(rank, header, len, self.goal)
+    }
+
+    fn placed(&mut self, rank: Rank) {
+        self.protocol.end_inflow(rank, Outcome::Done);
     }
 
     fn completed(&mut self, token: u64, result: Result<(), Refusal>) {

@@ -8,6 +8,9 @@ const OVERHEAD: u64 = 192;
 /// A grant that keeps any transport busy while credit is on its way back.
 const AMPLE_GRANT: u64 = 1 << 20;
 
+/// Returning credit can cost as much as a message, so a grant grows to hold this many of them.
+const MESSAGES_PER_GRANT: u64 = 64;
+
 /// The credit that a message of `len` bytes needs.
 #[inline]
 pub(crate) fn cost_of(len: usize) -> u64 {
@@ -17,13 +20,16 @@ pub(crate) fn cost_of(len: usize) -> u64 {
 /// The part of a receiver's budget that is not granted to anyone.
 pub(crate) struct Budget {
     spare: u64,
+    /// The part of that which is kept for senders in need.
+    reserve: u64,
     first_grant: u64,
 }
 
 impl Budget {
     pub fn new(bytes: usize, ranks: u32) -> Self {
         let first_grant = (bytes as u64 / 2 / u64::from(ranks)).min(AMPLE_GRANT);
-        Self { spare: bytes as u64 - first_grant * u64::from(ranks), first_grant }
+        let spare = bytes as u64 - first_grant * u64::from(ranks);
+        Self { spare, reserve: spare / 2, first_grant }
     }
 
     /// What every sender has without being told.
@@ -50,10 +56,15 @@ impl Grant {
 
     /// A message that cost this much needs no room here, or no longer does.
     #[inline]
-    pub fn refund(&mut self, cost: u64) -> Option<u64> {
+    pub fn refund(&mut self, cost: u64, budget: &mut Budget) -> Option<u64> {
         let is_due = self.would_settle(cost);
         self.refund_later(cost);
-        if is_due { self.settle() } else { None }
+        if !is_due {
+            return None;
+        }
+        let most = self.total + budget.spare.saturating_sub(budget.reserve) / 4;
+        self.grow_to((MESSAGES_PER_GRANT * cost).min(most), budget);
+        self.settle()
     }
 
     #[inline(always)]
@@ -79,9 +90,9 @@ impl Grant {
 
     /// A message that was kept has been taken.
     #[inline]
-    pub fn release(&mut self, cost: u64) -> Option<u64> {
+    pub fn release(&mut self, cost: u64, budget: &mut Budget) -> Option<u64> {
         self.held -= cost;
-        self.refund(cost)
+        self.refund(cost, budget)
     }
 
     /// The sender could not pay for a message.

@@ -4,9 +4,9 @@
 
 use super::{Goal, Protocol, cost_of};
 use crate::request::State;
-use crate::wire::{Lead, Violation, as_plain_part};
+use crate::wire::{Lead, Violation, as_plain_eager, as_plain_part};
 use crate::{Envelope, Outcome, Request, Status};
-use weft_btl::{Header, Rank};
+use weft_btl::{Header, Rank, Span};
 use weft_datatype::Buffer;
 
 pub(crate) struct Inflow {
@@ -28,13 +28,13 @@ impl Protocol {
         goal: &mut Goal,
     ) -> Option<bool> {
         let peer =
-            self.peers.known(rank).filter(|peer| !peer.sequence.has_early() && !peer.lost)?;
+            self.peers.known(rank).filter(|peer| peer.is_in_step())?;
         let sequence = peer.sequence.received as u32;
         let offset = match peer.inflow {
             Some(_) => as_plain_part(header, sequence)?,
             None => {
                 let lead = Lead::as_plain(header, sequence)?;
-                self.begin_inflow(rank, lead.envelope, payload.len() + lead.rest(), goal)?;
+                self.begin_inflow(rank, lead.envelope, payload.len() + lead.rest(), goal, |_| true)?;
                 0
             }
         };
@@ -48,6 +48,18 @@ impl Protocol {
         }
     }
 
+    /// Begins an inflow for a whole message that its transport can write to the room itself.
+    pub fn place(&mut self, rank: Rank, header: &Header, len: usize, goal: &mut Goal) -> Option<Span> {
+        let peer = self.peers.known(rank).filter(|peer| peer.is_in_step() && peer.inflow.is_none())?;
+        let envelope = as_plain_eager(header, peer.sequence.received as u32)?;
+        self.begin_inflow(rank, envelope, len, goal, |room| room.as_contiguous().is_some())?;
+        let peer = self.peers.get(rank);
+        peer.sequence.received += 1;
+        let inflow = peer.inflow.as_mut()?;
+        inflow.filled = len;
+        Some(Span::new(inflow.room.as_contiguous()?, len))
+    }
+
     #[inline(always)]
     fn begin_inflow(
         &mut self,
@@ -55,6 +67,7 @@ impl Protocol {
         envelope: Envelope,
         len: usize,
         goal: &mut Goal,
+        suits: impl FnOnce(&Buffer) -> bool,
     ) -> Option<()> {
         let (request, mut room) = if self.posted.is_empty() {
             let room = Buffer::from(goal.lasting_room_for(envelope, len)?);
@@ -65,7 +78,7 @@ impl Protocol {
             let oldest = self.posted.oldest_unhashed().filter(|_| self.posted.is_unhashed());
             let (_, request) = oldest.filter(|(wanted, _)| wanted.accepts(envelope))?;
             let State::Posted { buffer, .. } = self.requests.state(request)? else { return None };
-            (buffer.len() >= len).then(|| self.posted.remove_oldest_unhashed())?;
+            (buffer.len() >= len && suits(buffer)).then(|| self.posted.remove_oldest_unhashed())?;
             (request, self.requests.start_running(request))
         };
         room.truncate(len);
@@ -93,7 +106,7 @@ impl Protocol {
     }
 
     #[inline]
-    pub(super) fn end_inflow(&mut self, rank: Rank, outcome: Outcome) -> Option<Request> {
+    pub fn end_inflow(&mut self, rank: Rank, outcome: Outcome) -> Option<Request> {
         let Inflow { request, envelope, filled, .. } = self.peers.get(rank).inflow.take()?;
         let len = if outcome == Outcome::Done { filled } else { 0 };
         self.requests.finish(request, Status { envelope, len, outcome });

@@ -102,6 +102,12 @@ impl Peer {
         };
     }
 
+    /// Whether the packet with the next number is all that there is to act on.
+    #[inline(always)]
+    pub fn is_in_step(&self) -> bool {
+        !self.sequence.has_early() && !self.lost
+    }
+
     pub fn note_failure(&mut self, reason: String) {
         if !self.failures.contains(&reason) {
             self.failures.push(reason);

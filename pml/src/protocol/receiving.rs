@@ -318,13 +318,13 @@ impl Protocol {
 
     #[inline]
     fn release_credit(&mut self, rank: Rank, cost: u64) {
-        let due = self.peers.get(rank).grant.release(cost);
+        let due = self.peers.get(rank).grant.release(cost, &mut self.budget);
         self.peers.repay(rank, due);
     }
 
     #[inline(always)]
     pub(super) fn refund_credit(&mut self, rank: Rank, cost: u64) {
-        let due = self.peers.get(rank).grant.refund(cost);
+        let due = self.peers.get(rank).grant.refund(cost, &mut self.budget);
         self.peers.repay(rank, due);
     }
 }

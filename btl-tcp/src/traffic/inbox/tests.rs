@@ -62,7 +62,9 @@ impl Bench {
     fn run(&mut self, cut: usize) -> Result<Vec<String>, Fault> {
         let (near, far) = Socket::pair(Domain::UNIX, Type::STREAM.nonblocking(), None)?;
         let (mut buffers, mut heard) = (Buffers::default(), Vec::new());
-        let mut deliver = |arrival: Arrival| heard.push(format!("{arrival:?}"));
+        let mut deliver = |arrival: Arrival| {
+ heard.push(format!("{arrival:?}"));
+ None };
         for piece in self.stream.chunks(cut) {
             assert_eq!(near.send(piece)?, piece.len());
             while self.inbox.read(&far, &mut buffers, &self.regions, &mut deliver)?.len > 0 {}
@@ -104,5 +106,34 @@ proptest! {
         prop_assert!(matches!(result, Ok(_) | Err(Fault::Malformed | Fault::BadKey)));
         bench.memory[WINDOW].fill(0);
         prop_assert!(bench.memory.iter().all(|&byte| byte == 0));
+    }
+}
+
+#[test]
+fn a_long_fragment_goes_to_its_place_if_it_is_given_one() {
+    let (header, payload) = (Header([7; 3]), pattern(7, WORTH_PLACING + 1));
+    let prefix = Frame::Fragment { header, len: payload.len() }.encode();
+    let stream = [&prefix, &payload[..], &prefix, &payload[..]].concat();
+    for cut in [1, PREFIX + 1, 3000, payload.len()] {
+        let (near, far) = Socket::pair(Domain::UNIX, Type::STREAM.nonblocking(), None).unwrap();
+        let (mut inbox, mut buffers) = (Inbox::default(), Buffers::default());
+        let mut memory = vec![0; payload.len() + 1];
+        let mut place = Some(Span::new(memory.as_mut_ptr(), payload.len()));
+        let mut whole = Vec::new();
+        let mut deliver = |arrival: Arrival| {
+            match arrival {
+                Arrival::Beginning(..) => return place.take(),
+                Arrival::Placed => whole.push(None),
+                Arrival::Fragment(_, bytes) => whole.push(Some(bytes.to_vec())),
+                other => panic!("{other:?} was never sent"),
+            }
+            None
+        };
+        for piece in stream.chunks(cut) {
+            assert_eq!(near.send(piece).unwrap(), piece.len());
+            while inbox.read(&far, &mut buffers, &Regions::default(), &mut deliver).unwrap().len > 0 {}
+        }
+        assert!(whole == [None, Some(payload.clone())], "in pieces of {cut}");
+        assert!(memory == [&payload[..], &[0]].concat(), "in pieces of {cut}");
     }
 }
