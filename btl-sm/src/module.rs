@@ -399,8 +399,8 @@ impl Btl for Module {
     }
 
     fn poll(&mut self, sweep: Sweep, sink: &mut dyn Sink) -> bool {
-        // SAFETY: `disconnect`, which alone drops a link, removes the tripwire.
         match self.tripwire.filter(|_| !self.lobby.is_knocked() && !self.has_side_work) {
+            // SAFETY: `disconnect`, which alone drops a link, removes the tripwire.
             Some(tripwire) if unsafe { tripwire.is_intact() } => false,
             Some(_) if sweep == Sweep::Quick => self.poll_only(sink),
             _ => self.poll_thoroughly(sweep, sink),

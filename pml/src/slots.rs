@@ -73,6 +73,15 @@ impl<T> Slots<T> {
         (self.vacant as usize) < self.slots.len()
     }
 
+    /// The key that the next value will have.
+    #[inline]
+    pub fn next_key(&mut self) -> Id {
+        if !self.has_room() {
+            self.grow();
+        }
+        self.slots[self.vacant as usize].key.at(self.vacant)
+    }
+
     #[cold]
     fn grow(&mut self) {
         self.slots.push(Slot { key: Id::new(self.vacant + 1, 1), value: None });

@@ -7,7 +7,7 @@ mod note;
 mod plain;
 
 pub(crate) use note::Note;
-pub(crate) use plain::{Lead, as_plain_eager, as_plain_part, plain_eager, plain_part};
+pub(crate) use plain::{Lead, as_plain_eager, as_plain_part, as_plain_synchronous, plain_eager};
 
 use crate::Envelope;
 use crate::slots::Id;
@@ -202,12 +202,35 @@ fn plausible(len: u64) -> Result<u64, Violation> {
 }
 
 impl Packet {
+    /// The first packet of a pushed message, and how much of the message it carries.
+    #[inline(always)]
+    pub fn beginning(
+        envelope: Envelope,
+        len: usize,
+        send: Id,
+        synchronous: bool,
+        fragment: usize,
+    ) -> (Self, usize) {
+        /// Behind an extension a payload is copied once more, which in the end costs more than a packet.
+        const LONGEST_BEHIND_OFFER: usize = 128 << 10;
+        if !synchronous && len <= fragment {
+            return (Self::Eager(envelope), len);
+        }
+        if !synchronous && let Some(lead) = Lead::new(envelope, len, fragment) {
+            return (Self::Lead(lead), len - lead.rest());
+        }
+        let fits = len + Extension::MOST <= fragment.min(LONGEST_BEHIND_OFFER);
+        let terms = Terms::Pushed { synchronous };
+        (Self::Offer { envelope, len, send, terms }, if fits { len } else { 0 })
+    }
+
     /// Whether this is the header of a packet that stands outside the sequence.
     pub fn is_unnumbered(header: &Header) -> bool {
         header.0[0] as u8 == kind::RECEIPT
     }
 
     /// The header, not yet stamped, and its extension.
+    #[inline(always)]
     pub fn encode(&self) -> (Header, Extension) {
         let short = |kind: u8, a, b| (Header([kind.into(), a, b]), Extension::default());
         let asking = |kind: u8, ask: &Ask, key| {
@@ -217,7 +240,7 @@ impl Packet {
         };
         match *self {
             Self::Eager(envelope) => short(kind::EAGER, envelope.context, envelope.label()),
-            Self::Lead(lead) => (lead.header(0), Extension::default()),
+            Self::Lead(lead) => (lead.header(), Extension::default()),
             Self::Offer { envelope, len, send, terms } => {
                 let (code, key) = match terms {
                     Terms::Pushed { synchronous } => (u64::from(synchronous), None),
@@ -248,6 +271,29 @@ impl Packet {
         }
     }
 
+    #[inline(always)]
+    fn decode_offer<'a>(
+        &Header([_, a, b]): &Header,
+        mut payload: &'a [u8],
+    ) -> Result<(Self, &'a [u8]), Violation> {
+        let [len, send, code] = read::<[u64; 3]>(&mut payload)?;
+        let terms = match code {
+            0 | 1 => Terms::Pushed { synchronous: code == 1 },
+            2 | 3 => Terms::Starved { synchronous: code == 3 },
+            4 => Terms::Fragments,
+            5 => Terms::Put,
+            6 => Terms::Get(read(&mut payload)?),
+            _ => return Err(Violation::UnknownKind(kind::OFFER)),
+        };
+        let offer = Self::Offer {
+            envelope: Envelope::labelled(a, b),
+            len: plausible(len)? as usize,
+            send: Id(send),
+            terms,
+        };
+        Ok((offer, payload))
+    }
+
     /// The packet, and what is left of `payload` after its extension.
     pub fn decode<'a>(
         header: &Header,
@@ -268,23 +314,7 @@ impl Packet {
                     (payload.len() + lead.rest(), Terms::Pushed { synchronous: false });
                 Self::Offer { envelope: lead.envelope, len, send: Id::NONE, terms }
             }
-            kind::OFFER => {
-                let [len, send, code] = read::<[u64; 3]>(&mut payload)?;
-                let terms = match code {
-                    0 | 1 => Terms::Pushed { synchronous: code == 1 },
-                    2 | 3 => Terms::Starved { synchronous: code == 3 },
-                    4 => Terms::Fragments,
-                    5 => Terms::Put,
-                    6 => Terms::Get(read(&mut payload)?),
-                    _ => return Err(Violation::UnknownKind(kind::OFFER)),
-                };
-                Self::Offer {
-                    envelope: Envelope::labelled(a, b),
-                    len: plausible(len)? as usize,
-                    send: Id(send),
-                    terms,
-                }
-            }
+            kind::OFFER => return Self::decode_offer(header, payload),
             kind::DATA => Self::Data { receive: Id(a), offset: b as usize },
             kind::ACK => Self::Ack(ask(&mut payload)?),
             kind::PUT => Self::Put(ask(&mut payload)?, read(&mut payload)?),

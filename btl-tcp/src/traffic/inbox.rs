@@ -160,7 +160,10 @@ impl Inbox {
 
     /// Acts on the frame at the front; false if too little of it is here.
     #[inline]
-    fn next_frame(&mut self, deliver: &mut impl FnMut(Arrival) -> Option<Span>) -> Result<bool, Fault> {
+    fn next_frame(
+        &mut self,
+        deliver: &mut impl FnMut(Arrival) -> Option<Span>,
+    ) -> Result<bool, Fault> {
         let Some(bytes) = &mut self.bytes else { return Ok(false) };
         let Some((prefix, rest)) = bytes.contents().split_first_chunk() else { return Ok(false) };
         let mut used = PREFIX;
@@ -174,7 +177,8 @@ impl Inbox {
                 } else if len >= WORTH_PLACING
                     && let Some(place) = deliver(Arrival::Beginning(header, len))
                 {
-                    self.landing = Some(Landing::Fragment(place.part(0, len).ok_or(Fault::BadKey)?));
+                    self.landing =
+                        Some(Landing::Fragment(place.part(0, len).ok_or(Fault::BadKey)?));
                 } else {
                     self.missing = len - rest.len();
                     return Ok(false);

@@ -148,7 +148,9 @@ impl Link {
         let intake = self.inbox.read(&self.socket, input, regions, |arrival| {
             match arrival {
                 // The bytes are read already, so a sink that has had enough would gain nothing by a halt.
-                Arrival::Fragment(header, payload) => _ = sink.fragment(self.peer, &header, payload),
+                Arrival::Fragment(header, payload) => {
+                    _ = sink.fragment(self.peer, &header, payload)
+                }
                 Arrival::Beginning(header, len) => return sink.place(self.peer, &header, len),
                 Arrival::Placed => sink.placed(self.peer),
                 Arrival::Request(extent) => answer(&mut self.outbox, output, regions, extent),

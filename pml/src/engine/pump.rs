@@ -5,7 +5,7 @@ use super::transmit::{Outlet, Stalled};
 use crate::SendMode;
 use crate::protocol::{Action, Peer, Phase, cost_of};
 use crate::slots::Id;
-use crate::wire::{Extension, Lead, Packet, Terms};
+use crate::wire::{Packet, Terms};
 use std::collections::VecDeque;
 use weft_btl::Rank;
 
@@ -129,18 +129,9 @@ impl Engine {
         } else {
             Terms::Pushed { synchronous }
         };
-        let offer = Packet::Offer { envelope, len, send, terms };
         let (packet, carried) = match terms {
-            Terms::Pushed { synchronous: false } if len <= fragment => {
-                (Packet::Eager(envelope), len)
-            }
-            Terms::Pushed { synchronous: false }
-                if let Some(lead) = Lead::new(envelope, len, fragment) =>
-            {
-                (Packet::Lead(lead), len - lead.rest())
-            }
-            Terms::Pushed { .. } if len + Extension::MOST <= fragment => (offer, len),
-            _ => (offer, 0),
+            Terms::Pushed { .. } => Packet::beginning(envelope, len, send, synchronous, fragment),
+            _ => (Packet::Offer { envelope, len, send, terms }, 0),
         };
         outlet!(self, rank).envelope(&packet, &self.protocol.outbound[send].buffer, 0..carried)?;
         self.protocol.on_offered(send, terms, carried);

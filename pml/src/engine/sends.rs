@@ -1,12 +1,15 @@
 //! Starting sends. Most go straight to a transport, with no request.
 
-use super::Engine;
+use super::transmit::Payload;
+use super::{Engine, Transport};
 use crate::protocol::{Goal, Peer, cost_of};
-use crate::wire::{Lead, plain_eager, plain_part};
+use crate::slots::Id;
+use crate::wire::{Extension, Packet, Stamp, plain_eager};
 use crate::{Envelope, Request, SendMode, Sweep, out_of_line};
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use weft_btl::hint::likely;
-use weft_btl::{Descriptor, Priority, Rank, Sent};
+use weft_btl::{Descriptor, Header, Priority, Rank, Sent};
 use weft_datatype::{Buffer, Bytes};
 
 /// Scattered data up to this length is copied twice, which is quicker than making a request.
@@ -111,9 +114,7 @@ impl Engine {
                 return Request::SENT;
             }
         }
-        if mode == SendMode::Standard
-            && let Some(request) = self.send_in_parts(rank, envelope, &buffer)
-        {
+        if let Some(request) = self.push_at_once(rank, envelope, &buffer, mode) {
             return request;
         }
         // A rank that only sends never polls, so the credit that it lacks may well have arrived.
@@ -129,44 +130,48 @@ impl Engine {
         request
     }
 
-    /// Pushes a longer message, unless anything stands in the way of its first part. It gets a
-    /// request only if the transport fills up.
+    /// Pushes an eager message ahead of all book-keeping, unless anything stands in the way of its
+    /// first packet. It gets a request only if it is synchronous or the transport fills up.
     #[inline(always)]
-    fn send_in_parts(
+    fn push_at_once(
         &mut self,
         rank: Rank,
         envelope: Envelope,
-        buffer: &Buffer,
+        message: &Buffer,
+        mode: SendMode,
     ) -> Option<Request> {
-        let (bytes, cost) = (buffer.as_bytes()?, cost_of(buffer.len()));
+        let (len, send) = (message.len(), self.protocol.outbound.next_key());
         let peer = self.protocol.peers.known(rank)?;
-        let transport = &mut self.transports[usize::from(peer.express_module)];
-        let is_eager = peer.express_limit > 0 && bytes.len() <= transport.attributes.eager_limit;
-        let fragment = (is_eager && peer.is_free_for(cost))
-            .then(|| transport.attributes.fragment_len(bytes.len()))?;
-        let lead = Lead::new(envelope, bytes.len(), fragment)?;
-        let mut push = |part: &[u8], offset| {
-            let (header, priority) = match offset {
-                None => (lead.header(peer.sequence.sent as u32), Priority::High),
-                Some(offset) => (plain_part(peer.sequence.sent as u32, offset), Priority::Bulk),
-            };
-            let sent =
-                transport.btl.send_inline(&mut Descriptor::new(rank, priority), &header, part);
-            self.unflushed |= sent.ok()? == Sent::Queued;
+        let Transport { btl, attributes, .. } =
+            &mut self.transports[usize::from(peer.express_module)];
+        let is_eager = peer.express_limit > 0 && len <= attributes.eager_limit;
+        let fragment =
+            (is_eager && peer.is_free_for(cost_of(len))).then(|| attributes.fragment_len(len))?;
+        let synchronous = mode == SendMode::Synchronous;
+        let mut push = |(mut header, extension): (Header, Extension),
+                        range: Range<usize>,
+                        priority| {
+            Stamp { sequence: peer.sequence.sent as u32, ..Stamp::default() }.apply(&mut header);
+            let to = Descriptor { may_hold: self.holds_sends, ..Descriptor::new(rank, priority) };
+            let payload = Payload { extension: extension.bytes(), message, range };
+            self.unflushed |= payload.send(&mut **btl, to, &header).ok()? == Sent::Queued;
             peer.sequence.sent += 1;
-            Some(part.len())
+            Some(payload.range.end)
         };
-        let mut pushed = push(&bytes[..bytes.len() - lead.rest()], None)?;
-        while let Some(part) = bytes[pushed..].chunks(fragment).next()
-            && let Some(len) = push(part, Some(pushed))
+        let (first, carried) = Packet::beginning(envelope, len, send, synchronous, fragment);
+        let mut pushed = push(first.encode(), 0..carried, Priority::High)?;
+        while pushed < len
+            && let part = (Packet::Data { receive: Id::NONE, offset: pushed })
+            && let Some(end) =
+                push(part.encode(), pushed..len.min(pushed + fragment), Priority::Bulk)
         {
-            pushed += len;
+            pushed = end;
         }
         self.events = self.events.wrapping_add(1);
-        if pushed < bytes.len() {
-            return Some(self.protocol.adopt_pushed(rank, envelope, buffer.clone(), pushed));
+        if synchronous || pushed < len {
+            return Some(self.protocol.adopt_pushed(rank, envelope, message.clone(), mode, pushed));
         }
-        peer.credit -= cost;
+        peer.credit -= cost_of(len);
         self.protocol.peers.unsettled |= self.unflushed;
         Some(Request::SENT)
     }

@@ -4,7 +4,7 @@ use super::Transport;
 use crate::protocol::{ModuleId, Peer, RailState, Via};
 use crate::wire::{Note, Packet, Stamp};
 use std::ops::Range;
-use weft_btl::{Descriptor, Header, Order, Priority, Refusal, Sent};
+use weft_btl::{Btl, Descriptor, Header, Order, Priority, Refusal, Sent};
 use weft_datatype::Buffer;
 
 /// The transport has no room, or the link is not up. The work stays queued.
@@ -19,10 +19,10 @@ pub(super) struct Outlet<'a> {
 }
 
 /// A packet's extension, and then a range of a message.
-struct Payload<'a> {
-    extension: &'a [u8],
-    message: &'a Buffer,
-    range: Range<usize>,
+pub(super) struct Payload<'a> {
+    pub extension: &'a [u8],
+    pub message: &'a Buffer,
+    pub range: Range<usize>,
 }
 
 impl Payload<'_> {
@@ -38,6 +38,21 @@ impl Payload<'_> {
         Some(&message[self.range.clone()])
     }
 
+    #[inline(always)]
+    pub fn send(
+        &self,
+        btl: &mut dyn Btl,
+        mut to: Descriptor,
+        header: &Header,
+    ) -> Result<Sent, Refusal> {
+        if let Some(bytes) = self.as_bytes() {
+            return btl.send_inline(&mut to, header, bytes);
+        }
+        self.pack(btl.alloc(&to, self.len())?);
+        btl.send(&mut to, header)
+    }
+
+    #[inline(always)]
     fn pack(&self, out: &mut [u8]) {
         let (extension, data) = out.split_at_mut(self.extension.len());
         extension.copy_from_slice(self.extension);
@@ -133,13 +148,7 @@ impl Outlet<'_> {
         let mut descriptor = Descriptor::new(self.peer.rank, priority).ordered(via.order);
         descriptor.may_hold = self.may_hold;
         let btl = &mut self.transports[usize::from(via.module)].btl;
-        let sent = match payload.as_bytes() {
-            Some(bytes) => btl.send_inline(&mut descriptor, &header, bytes),
-            None => btl
-                .alloc(&descriptor, payload.len())
-                .map(|room| payload.pack(room))
-                .and_then(|()| btl.send(&mut descriptor, &header)),
-        };
+        let sent = payload.send(&mut **btl, descriptor, &header);
         accept(sent, self.unflushed)?;
         self.peer.sequence.sent += 1;
         if keeps {

@@ -4,7 +4,7 @@
 
 use super::{Goal, Protocol, cost_of};
 use crate::request::State;
-use crate::wire::{Lead, Violation, as_plain_eager, as_plain_part};
+use crate::wire::{Lead, Packet, Violation, as_plain_eager, as_plain_part, as_plain_synchronous};
 use crate::{Envelope, Outcome, Request, Status};
 use weft_btl::{Header, Rank, Span};
 use weft_datatype::Buffer;
@@ -18,7 +18,8 @@ pub(crate) struct Inflow {
 }
 
 impl Protocol {
-    /// Takes a packet that begins or continues an inflow, and answers whether that has met the `goal`.
+    /// Takes a packet that begins or continues an inflow, or a whole synchronous message for a
+    /// waiting receive. It answers whether the sweep should stop.
     #[inline(always)]
     pub fn take_part(
         &mut self,
@@ -27,19 +28,29 @@ impl Protocol {
         payload: &[u8],
         goal: &mut Goal,
     ) -> Option<bool> {
-        let peer =
-            self.peers.known(rank).filter(|peer| peer.is_in_step())?;
+        let peer = self.peers.known(rank).filter(|peer| peer.is_in_step())?;
         let sequence = peer.sequence.received as u32;
-        let offset = match peer.inflow {
-            Some(_) => as_plain_part(header, sequence)?,
-            None => {
-                let lead = Lead::as_plain(header, sequence)?;
-                self.begin_inflow(rank, lead.envelope, payload.len() + lead.rest(), goal, |_| true)?;
-                0
+        let (offset, data) = if peer.inflow.is_some() {
+            (as_plain_part(header, sequence)?, payload)
+        } else if let Some(lead) = Lead::as_plain(header, sequence) {
+            self.begin_inflow(rank, lead.envelope, payload.len() + lead.rest(), goal, |_| true)?;
+            (0, payload)
+        } else {
+            let (envelope, len, send, data) = as_plain_synchronous(header, sequence, payload)?;
+            if len == data.len() {
+                self.match_whole(rank, envelope, data, goal)?;
+            } else {
+                self.begin_inflow(rank, envelope, len, goal, |_| true)?;
             }
+            self.peers.tell(rank, Packet::Done { send });
+            if len == data.len() || data.is_empty() {
+                self.peers.get(rank).sequence.received += 1;
+                return Some(!matches!(goal, Goal::Everything));
+            }
+            (0, data)
         };
         self.peers.get(rank).sequence.received += 1;
-        match self.on_inflow(rank, offset, payload) {
+        match self.on_inflow(rank, offset, data) {
             Ok(ended) => Some(ended.is_some_and(|it| goal.is_met_by(it, self.posted.is_empty()))),
             Err(violation) => {
                 self.lose_peer(rank, violation.to_string());
@@ -49,8 +60,15 @@ impl Protocol {
     }
 
     /// Begins an inflow for a whole message that its transport can write to the room itself.
-    pub fn place(&mut self, rank: Rank, header: &Header, len: usize, goal: &mut Goal) -> Option<Span> {
-        let peer = self.peers.known(rank).filter(|peer| peer.is_in_step() && peer.inflow.is_none())?;
+    pub fn place(
+        &mut self,
+        rank: Rank,
+        header: &Header,
+        len: usize,
+        goal: &mut Goal,
+    ) -> Option<Span> {
+        let peer =
+            self.peers.known(rank).filter(|peer| peer.is_in_step() && peer.inflow.is_none())?;
         let envelope = as_plain_eager(header, peer.sequence.received as u32)?;
         self.begin_inflow(rank, envelope, len, goal, |room| room.as_contiguous().is_some())?;
         let peer = self.peers.get(rank);

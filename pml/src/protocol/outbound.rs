@@ -90,18 +90,18 @@ impl Protocol {
         request
     }
 
-    /// Takes over a standard send whose first `pushed` bytes have left, ahead of any queue.
+    /// Takes over a send whose first `pushed` bytes have left, while its peer had none queued.
     pub fn adopt_pushed(
         &mut self,
         rank: Rank,
         envelope: Envelope,
         buffer: Buffer,
+        mode: SendMode,
         pushed: usize,
     ) -> Request {
-        let request = self.send(rank, envelope, buffer, SendMode::Standard);
-        if let Some(&mut State::Sending(send)) = self.requests.state(request) {
-            self.on_offered(send, Terms::Pushed { synchronous: false }, pushed);
-        }
+        let send = self.outbound.next_key();
+        let request = self.send(rank, envelope, buffer, mode);
+        self.on_offered(send, Terms::Pushed { synchronous: mode == SendMode::Synchronous }, pushed);
         request
     }
 

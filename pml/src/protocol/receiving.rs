@@ -110,21 +110,33 @@ impl Protocol {
         payload: &[u8],
         goal: &mut Goal,
     ) -> bool {
+        self.match_whole(rank, envelope, payload, goal).unwrap_or_else(|| {
+            self.keep_eager(rank, envelope, payload);
+            false
+        })
+    }
+
+    /// Like [`on_eager`](Self::on_eager), but it does nothing unless a receive is waiting.
+    #[inline(always)]
+    pub(super) fn match_whole(
+        &mut self,
+        rank: Rank,
+        envelope: Envelope,
+        payload: &[u8],
+        goal: &mut Goal,
+    ) -> Option<bool> {
         let is_enough = if let Some(request) = self.posted.take(envelope) {
             self.requests.finish_with(request, |state| match state {
                 State::Posted { buffer, .. } => deliver(envelope, payload, buffer),
                 _ => unreachable!("the matcher holds only posted receives"),
             });
             goal.is_met_by(request, self.posted.is_empty())
-        } else if let Some(room) = goal.serve(envelope, payload.len()) {
-            room.fill(payload);
-            true
         } else {
-            self.keep_eager(rank, envelope, payload);
-            return false;
+            goal.serve(envelope, payload.len())?.fill(payload);
+            true
         };
         self.refund_credit(rank, cost_of(payload.len()));
-        is_enough
+        Some(is_enough)
     }
 
     #[inline]

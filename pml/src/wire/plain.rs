@@ -1,7 +1,7 @@
 //! The headers of the hot paths, as they go to a peer with one rail. Each is made, or recognised
 //! along with its place in the sequence, in a few instructions.
 
-use super::kind;
+use super::{Packet, Terms, kind};
 use crate::Envelope;
 use crate::slots::Id;
 use weft_btl::Header;
@@ -23,16 +23,31 @@ pub(crate) fn as_plain_eager(header: &Header, sequence: u32) -> Option<Envelope>
     (first == first_word(kind::EAGER, sequence)).then(|| Envelope::labelled(context, label))
 }
 
-/// For the part at `offset` of the latest message that was pushed.
+/// The envelope, the length, the sender's key and the first bytes of a pushed synchronous message.
 #[inline]
-pub(crate) fn plain_part(sequence: u32, offset: usize) -> Header {
-    Header([first_word(kind::DATA, sequence), Id::NONE.0, offset as u64])
+pub(crate) fn as_plain_synchronous<'a>(
+    header: &Header,
+    sequence: u32,
+    payload: &'a [u8],
+) -> Option<(Envelope, usize, Id, &'a [u8])> {
+    let is_next_offer = header.0[0] == first_word(kind::OFFER, sequence);
+    match is_next_offer.then(|| Packet::decode_offer(header, payload))? {
+        Ok((
+            Packet::Offer { envelope, len, send, terms: Terms::Pushed { synchronous: true } },
+            data,
+        )) => Some((envelope, len, send, data)),
+        _ => None,
+    }
 }
 
+/// The offset of a part of the latest message that was pushed.
 #[inline]
-pub(crate) fn as_plain_part(header: &Header, sequence: u32) -> Option<usize> {
-    let offset = header.0[2] as usize;
-    (*header == plain_part(sequence, offset)).then_some(offset)
+pub(crate) fn as_plain_part(
+    &Header([first, receive, offset]): &Header,
+    sequence: u32,
+) -> Option<usize> {
+    (first == first_word(kind::DATA, sequence) && Id(receive) == Id::NONE)
+        .then_some(offset as usize)
 }
 
 /// The beginning of a pushed message that awaits no answer. Unlike an offer it fits a header, so
@@ -62,10 +77,10 @@ impl Lead {
     }
 
     #[inline]
-    pub fn header(self, sequence: u32) -> Header {
+    pub(super) fn header(self) -> Header {
         let units = u64::from(self.units_to_follow) << Self::SHIFT;
         let Self { envelope, .. } = self;
-        Header([first_word(kind::LEAD, sequence) | units, envelope.context, envelope.label()])
+        Header([u64::from(kind::LEAD) | units, envelope.context, envelope.label()])
     }
 
     #[inline]

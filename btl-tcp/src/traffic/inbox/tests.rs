@@ -63,8 +63,9 @@ impl Bench {
         let (near, far) = Socket::pair(Domain::UNIX, Type::STREAM.nonblocking(), None)?;
         let (mut buffers, mut heard) = (Buffers::default(), Vec::new());
         let mut deliver = |arrival: Arrival| {
- heard.push(format!("{arrival:?}"));
- None };
+            heard.push(format!("{arrival:?}"));
+            None
+        };
         for piece in self.stream.chunks(cut) {
             assert_eq!(near.send(piece)?, piece.len());
             while self.inbox.read(&far, &mut buffers, &self.regions, &mut deliver)?.len > 0 {}
@@ -131,7 +132,9 @@ fn a_long_fragment_goes_to_its_place_if_it_is_given_one() {
         };
         for piece in stream.chunks(cut) {
             assert_eq!(near.send(piece).unwrap(), piece.len());
-            while inbox.read(&far, &mut buffers, &Regions::default(), &mut deliver).unwrap().len > 0 {}
+            while inbox.read(&far, &mut buffers, &Regions::default(), &mut deliver).unwrap().len > 0
+            {
+            }
         }
         assert!(whole == [None, Some(payload.clone())], "in pieces of {cut}");
         assert!(memory == [&payload[..], &[0]].concat(), "in pieces of {cut}");
