@@ -27,7 +27,7 @@ pub struct Attributes {
 impl Attributes {
     /// The length of the fragments for a message of `len` bytes.
     pub fn fragment_len(&self, len: usize) -> usize {
-        const GRAIN: usize = 1024;
+        const GRAIN: usize = 2048;
         const SHORTEST: usize = 128;
         let longest_whole = self.pipelining_from.clamp(SHORTEST, self.max_send_size);
         if len <= longest_whole {

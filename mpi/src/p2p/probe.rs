@@ -2,7 +2,7 @@
 
 use weft_comm::request::completed;
 use weft_datatype::Buffer;
-use weft_pml::{Engine, Message, Pattern, Pml, Request, Status};
+use weft_pml::{Engine, Message, Pattern, Pml, Request, Status, out_of_line};
 
 use super::TagOrAny;
 use crate::lifecycle::runtime;
@@ -33,15 +33,19 @@ pub fn mpi_iprobe(
     flag: Out<c_int>,
     status: Option<&MPI_Status>,
 ) -> Result<()> {
-    let found = match comm.from(source, tag)? {
-        Some(pattern) => comm.pml().test(
-            #[inline(always)]
-            move |engine| engine.glance(pattern),
-        ),
-        None => Some(NO_PROCESS),
-    };
-    flag.set(found.is_some().into());
-    found.map_or(Ok(()), |found| deliver(&found, status))
+    let pattern = comm.from(source, tag)?;
+    if pattern.is_some_and(
+        #[inline(always)]
+        |pattern| comm.pml().finds_nothing(pattern),
+    ) {
+        flag.set(0);
+        return Ok(());
+    }
+    out_of_line(move || {
+        let found = pattern.map_or(Some(NO_PROCESS), |pattern| comm.pml().lock().glance(pattern));
+        flag.set(found.is_some().into());
+        found.map_or(Ok(()), |found| deliver(&found, status))
+    })
 }
 
 pub fn mpi_mprobe(

@@ -141,6 +141,11 @@ impl Engine {
         self.protocol.peers.known(rank).map(|peer| peer.failures.join("; ")).unwrap_or_default()
     }
 
+    #[inline(always)]
+    pub(crate) fn is_self(&self, rank: Rank) -> bool {
+        rank == self.rank
+    }
+
     /// Whether `rank` has been lost.
     pub fn is_lost(&mut self, rank: Rank) -> bool {
         self.protocol.peers.known(rank).is_some_and(|peer| peer.lost)

@@ -3,6 +3,7 @@
 use super::Engine;
 use crate::request::State;
 use crate::{Message, Outcome, Pattern, Request, Stale, Status, Sweep};
+use weft_btl::hint::likely;
 use weft_datatype::{Buffer, Bytes};
 
 impl Engine {
@@ -15,7 +16,12 @@ impl Engine {
     /// Whether [`admits_direct`](Self::admits_direct) holds at a glance.
     #[inline(always)]
     pub(crate) fn is_clear_for(&mut self, pattern: Pattern) -> bool {
-        self.hook_users == 0 && self.protocol.would_wait(pattern)
+        likely(self.hook_users == 0) && self.would_wait(pattern)
+    }
+
+    #[inline(always)]
+    pub(crate) fn would_wait(&mut self, pattern: Pattern) -> bool {
+        self.protocol.would_wait(pattern)
     }
 
     /// Starts a receive, unless it needs more than a place at the end of the queue.

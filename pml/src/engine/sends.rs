@@ -5,7 +5,7 @@ use super::{Engine, Transport};
 use crate::protocol::{Goal, Peer, cost_of};
 use crate::slots::Id;
 use crate::wire::{Extension, Packet, Stamp, plain_eager};
-use crate::{Envelope, Request, SendMode, Sweep, out_of_line};
+use crate::{Envelope, Pattern, Request, SendMode, Sweep, out_of_line};
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use weft_btl::hint::likely;
@@ -51,12 +51,30 @@ impl Engine {
         mode: SendMode,
     ) -> Option<Request> {
         (mode == SendMode::Standard
-            && self.send_express(peer, envelope, bytes.as_slice(), self.holds_sends, None))
+            && self.send_express(peer, envelope, bytes.as_slice(), self.holds_sends))
         .then_some(Request::SENT)
     }
 
+    /// Whether a message to `rank` would go straight to a new receive of this rank for `pattern`,
+    /// given that [`is_clear_for`](Self::is_clear_for) holds.
+    #[inline(always)]
+    pub(crate) fn would_return(
+        &mut self,
+        rank: Rank,
+        envelope: Envelope,
+        pattern: Pattern,
+    ) -> bool {
+        self.is_self(rank)
+            && self.protocol.posted.is_empty()
+            && pattern.envelope().accepts(envelope)
+            && self.protocol.peers.known(rank).is_some_and(|peer| {
+                let has_none_ahead =
+                    peer.envelopes.is_empty() && peer.sequence.sent == peer.sequence.received;
+                peer.express_limit > 0 && has_none_ahead
+            })
+    }
+
     /// Sends a short message in one call to its transport; false if anything stands in the way.
-    /// A message to this rank itself may meet the `goal`.
     #[inline(always)]
     pub(crate) fn send_express(
         &mut self,
@@ -64,7 +82,6 @@ impl Engine {
         envelope: Envelope,
         bytes: &[u8],
         may_hold: bool,
-        goal: Option<&mut Goal>,
     ) -> bool {
         let Some(peer) = self.protocol.peers.known(rank) else { return false };
         let cost = cost_of(bytes.len());
@@ -76,12 +93,7 @@ impl Engine {
             // Nothing is on its way that this could overtake.
             peer.credit -= cost;
             let protocol = &mut self.protocol;
-            match goal {
-                Some(goal) => protocol.on_eager(rank, envelope, bytes, goal),
-                None => out_of_line(move || {
-                    protocol.on_eager(rank, envelope, bytes, &mut Goal::Everything)
-                }),
-            };
+            out_of_line(move || protocol.on_eager(rank, envelope, bytes, &mut Goal::Everything));
             return true;
         }
         let header = plain_eager(peer.sequence.sent as u32, envelope);
@@ -110,7 +122,7 @@ impl Engine {
         {
             let mut room = [MaybeUninit::uninit(); LONGEST_GATHERED];
             let packed = buffer.pack_uninit(0, &mut room[..buffer.len()]);
-            if self.send_express(rank, envelope, packed, self.holds_sends, None) {
+            if self.send_express(rank, envelope, packed, self.holds_sends) {
                 return Request::SENT;
             }
         }
@@ -141,10 +153,10 @@ impl Engine {
         mode: SendMode,
     ) -> Option<Request> {
         let (len, send) = (message.len(), self.protocol.outbound.next_key());
-        let peer = self.protocol.peers.known(rank)?;
+        let peer = self.protocol.peers.known(rank).filter(|peer| peer.express_limit > 0)?;
         let Transport { btl, attributes, .. } =
             &mut self.transports[usize::from(peer.express_module)];
-        let is_eager = peer.express_limit > 0 && len <= attributes.eager_limit;
+        let is_eager = len <= attributes.eager_limit;
         let fragment =
             (is_eager && peer.is_free_for(cost_of(len))).then(|| attributes.fragment_len(len))?;
         let synchronous = mode == SendMode::Synchronous;

@@ -7,6 +7,7 @@ use crate::{
     Engine, Envelope, Outcome, Pattern, ProgressMode, Request, SendMode, Stale, Status, out_of_line,
 };
 use weft_btl::Rank;
+use weft_btl::hint::likely;
 use weft_btl::sync::spin_loop;
 use weft_datatype::{Buffer, Bytes};
 
@@ -32,7 +33,7 @@ impl Pml {
             return out_of_line(move || self.send_in_full(peer, envelope, bytes.into(), mode));
         };
         if mode != SendMode::Standard
-            || !guard.send_express(peer, envelope, bytes.as_slice(), false, None)
+            || !guard.send_express(peer, envelope, bytes.as_slice(), false)
         {
             return out_of_line(move || {
                 self.send_by_request(guard, peer, envelope, bytes.into(), mode)
@@ -174,21 +175,25 @@ impl Pml {
                 });
             }
         };
-        let mut guard = self.lock();
-        let mut goal = Goal::Direct(Direct::postable(pattern, room));
-        if !(guard.admits_direct(pattern)
-            && guard.send_express(peer, envelope, bytes.as_slice(), false, Some(&mut goal)))
-        {
-            return out_of_line(move || {
-                self.exchange_by_requests(
-                    guard,
-                    (peer, envelope, bytes.into()),
-                    pattern,
-                    room.into(),
-                )
-            });
+        let in_full = move |guard| {
+            self.exchange_by_requests(guard, (peer, envelope, bytes.into()), pattern, room.into())
+        };
+        let Some(mut guard) = self.lock_if_favoured() else {
+            return out_of_line(move || in_full(self.lock()));
+        };
+        if guard.is_clear_for(pattern) {
+            if guard.would_return(peer, envelope, pattern) {
+                guard.leave();
+                room.fill(bytes.as_slice());
+                return Status::received(envelope, bytes.len(), room.len());
+            }
+            // A message to this rank itself would arrive before the receive has begun.
+            if !guard.is_self(peer) && guard.send_express(peer, envelope, bytes.as_slice(), false) {
+                let goal = &mut Goal::Direct(Direct::postable(pattern, room));
+                return self.recv_directly(guard, goal, room);
+            }
         }
-        self.recv_directly(guard, &mut goal, room)
+        out_of_line(move || in_full(guard))
     }
 
     #[inline(never)]
@@ -328,15 +333,24 @@ impl Pml {
         let before = guard.events();
         guard.sweep(&mut Goal::Everything);
         let idle = guard.events() == before;
-        if guard.has_hook_users()
-            | (guard.held.mode == ProgressMode::Polling)
-            | self.crowding.is_time_to_yield(idle)
+        if !(likely(!self.crowding.is_time_to_yield(idle))
+            && likely(!guard.has_hook_users())
+            && likely(guard.held.mode == ProgressMode::Interrupt))
         {
             guard = self.prolong_test(guard, idle);
         }
         let result = check(&mut guard);
         guard.leave();
         result
+    }
+
+    /// A test for whether it is plain that no message matches `pattern`. If not, only a probe tells.
+    #[inline(always)]
+    pub fn finds_nothing(&self, pattern: Pattern) -> bool {
+        self.test(
+            #[inline(always)]
+            move |engine| engine.would_wait(pattern),
+        )
     }
 
     #[inline(never)]

@@ -15,7 +15,7 @@ impl Pml {
     #[inline(always)]
     pub fn send_now(&self, peer: Rank, envelope: Envelope, data: Bytes) -> Option<Request> {
         let mut guard = self.lock();
-        let request = if guard.send_express(peer, envelope, data.as_slice(), false, None) {
+        let request = if guard.send_express(peer, envelope, data.as_slice(), false) {
             Request::SENT
         } else {
             guard.send_in_turn(peer, envelope, data.into(), SendMode::Standard)

@@ -59,9 +59,11 @@ impl Grant {
     pub fn refund(&mut self, cost: u64, budget: &mut Budget) -> Option<u64> {
         let is_due = self.would_settle(cost);
         self.refund_later(cost);
-        if !is_due {
-            return None;
-        }
+        if is_due { self.settle_after(cost, budget) } else { None }
+    }
+
+    #[cold]
+    fn settle_after(&mut self, cost: u64, budget: &mut Budget) -> Option<u64> {
         let most = self.total + budget.spare.saturating_sub(budget.reserve) / 4;
         self.grow_to((MESSAGES_PER_GRANT * cost).min(most), budget);
         self.settle()

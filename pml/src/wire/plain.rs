@@ -59,7 +59,7 @@ pub(crate) struct Lead {
 }
 
 impl Lead {
-    const UNIT: usize = 1024;
+    const UNIT: usize = 2048;
     const SHIFT: u32 = 24;
     pub(super) const BITS: u64 = 0xff << Self::SHIFT;
 
