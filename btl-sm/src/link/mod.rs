@@ -23,9 +23,6 @@ const STREAM: u32 = 8;
 /// About as long as a line takes between distant cores.
 const PAUSES_BEHIND_STREAM: u32 = 16;
 
-/// A shorter payload is quicker through the ring, whose lines the reader can ask for early.
-const SHORTEST_IN_CELL: usize = 2048;
-
 pub struct Link {
     pub outgoing: Producer,
     pub incoming: Consumer,
@@ -98,7 +95,7 @@ impl Link {
         payload: &[u8],
     ) -> Result<Sent, Refusal> {
         descriptor.clone().take_only_queue()?;
-        let is_long = payload.len() >= SHORTEST_IN_CELL;
+        let is_long = payload.len() > INLINE;
         if !(is_long && self.push_in_cell(header, payload)
             || self.outgoing.push(header, payload, Kind::Plain))
         {
