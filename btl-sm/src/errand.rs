@@ -11,7 +11,7 @@ use weft_btl::sync::{AtomicU32, AtomicU64};
 pub const ERRANDS: usize = 16;
 const MOST_CHUNKS: usize = u16::MAX as usize;
 const SMALLEST_CHUNK: usize = 32 << 10;
-const USUAL_LARGEST_CHUNK: usize = 256 << 10;
+const USUAL_LARGEST_CHUNK: usize = 512 << 10;
 
 /// What both ends must know of a get. The words are from the side of the rank that wants the data.
 #[repr(C)]
@@ -52,6 +52,13 @@ pub enum End {
     Back,
 }
 
+/// An end that keeps to its own half of each get finds that still in its cache the next time.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Share {
+    Own,
+    Any,
+}
+
 /// The shared state of one get.
 #[repr(C)]
 pub struct Errand {
@@ -63,8 +70,10 @@ pub struct Errand {
     spoiled: AtomicU32,
 }
 
-fn bounds(unclaimed: u64) -> (u16, u16) {
-    ((unclaimed >> 16) as u16, unclaimed as u16)
+/// The chunks of `plan` that an errand's word leaves, if any.
+fn unclaimed(word: u64, plan: &Plan) -> Option<Range<u16>> {
+    let chunks = (word >> 16) as u16..word as u16;
+    ((word >> 32) as u32 == plan.serial as u32 && !chunks.is_empty()).then_some(chunks)
 }
 
 impl Errand {
@@ -74,25 +83,23 @@ impl Errand {
         self.unclaimed.store(plan.serial << 32 | u64::from(plan.chunks()), Release);
     }
 
-    /// Takes a chunk for the caller to copy, if any is left.
-    pub fn claim(&self, plan: &Plan, end: End) -> Option<u16> {
-        let claimed = self.unclaimed.try_update(AcqRel, Acquire, |word| {
-            let (front, back) = bounds(word);
-            ((word >> 32) as u32 == plan.serial as u32 && front < back).then(|| match end {
-                End::Front => word + (1 << 16),
-                End::Back => word - 1,
-            })
-        });
-        let (front, back) = bounds(claimed.ok()?);
-        Some(match end {
-            End::Front => front,
-            End::Back => back - 1,
-        })
+    /// Takes a chunk for the caller to copy, if any of that `share` is left.
+    pub fn claim(&self, plan: &Plan, end: End, share: Share) -> Option<u16> {
+        let middle = plan.chunks().div_ceil(2);
+        let next = |word| {
+            let chunks = unclaimed(word, plan)?;
+            let (chunk, is_own, word) = match end {
+                End::Front => (chunks.start, u32::from(chunks.start) < middle, word + (1 << 16)),
+                End::Back => (chunks.end - 1, u32::from(chunks.end) > middle, word - 1),
+            };
+            (is_own || share == Share::Any).then_some((chunk, word))
+        };
+        let before = self.unclaimed.try_update(AcqRel, Acquire, |word| Some(next(word)?.1));
+        Some(next(before.ok()?)?.0)
     }
 
-    pub fn has_unclaimed(&self) -> bool {
-        let (front, back) = bounds(self.unclaimed.load(Relaxed));
-        front < back
+    pub fn has_unclaimed(&self, plan: &Plan) -> bool {
+        unclaimed(self.unclaimed.load(Relaxed), plan).is_some()
     }
 
     /// The assistant is done with a chunk that it claimed.

@@ -16,6 +16,8 @@ const CARRIED_BEFORE_ASKING: usize = 16 * HUGE_PAGE;
 const LONGEST_INTERVAL: usize = 1024 * HUGE_PAGE;
 /// A request usually takes under a millisecond.
 const TOO_SLOW: Duration = Duration::from_millis(100);
+/// Small pages that may be missing, as they are between two allocations.
+const MOST_ABSENT: usize = 8;
 /// 128 GiB.
 const MOST_BLOCKS: usize = 1 << 16;
 
@@ -74,14 +76,14 @@ impl Pages {
     }
 }
 
-/// Asks for one huge page at `base`, if all of it is resident, so that the process does not grow.
+/// Asks for one huge page at `base`, if nearly all of it is resident, so that the process hardly grows.
 /// An error has the kernel's reason, if that was asked.
 fn collapse(base: usize) -> Result<(), Option<i32>> {
     let (start, mut pages) = (std::ptr::without_provenance_mut(base), [0; HUGE_PAGE / 4096]);
     // SAFETY: no page is under 4 KiB, so the array has a byte for each. The range is not touched.
     let is_mapped =
         *IS_ALLOWED && unsafe { libc::mincore(start, HUGE_PAGE, pages.as_mut_ptr()) } == 0;
-    if !is_mapped || pages.iter().any(|page| page & 1 == 0) {
+    if !is_mapped || pages.iter().filter(|&page| page & 1 == 0).count() > MOST_ABSENT {
         return Err(None);
     }
     // SAFETY: this advice changes neither the contents of memory nor what may be done to it.
@@ -107,7 +109,7 @@ mod tests {
     }
 
     #[test]
-    fn only_memory_that_is_busy_and_wholly_resident_is_replaced() {
+    fn only_memory_that_is_busy_and_resident_is_replaced() {
         let mut room = vec![0u8; 64 * HUGE_PAGE];
         let skipped = room.as_ptr().align_offset(HUGE_PAGE) + HUGE_PAGE;
         let memory = &mut room[skipped..][..2 * HUGE_PAGE];

@@ -1,7 +1,7 @@
 //! Puts and gets, which copy straight between the two processes.
 
 use super::Link;
-use crate::errand::{ERRANDS, End, Plan};
+use crate::errand::{ERRANDS, End, Plan, Share};
 use crate::remote::{self, Direction};
 use crate::ring::Kind;
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -35,8 +35,6 @@ pub(super) struct Copies {
     undecided: VecDeque<(Transfer, Instant)>,
     gets: VecDeque<Get>,
     gets_started: u64,
-    /// When the first of them came to the front.
-    first_since: Option<Instant>,
     /// The peer's gets that we can help with.
     assists: VecDeque<Plan>,
 }
@@ -106,7 +104,7 @@ impl Link {
     ) -> Result<(), Refusal> {
         self.copies.process.ok_or(Refusal::Unavailable)?;
         if has_huge_pages && self.contest.favours_copy(transfer.len) {
-            return self.get(regions, transfer);
+            return self.get(regions, transfer).inspect(|()| self.contest.begin_copy(transfer.len));
         }
         if self.lobby.will_serve(transfer.remote, self.seat) == Some(true) {
             return self.decline(transfer);
@@ -116,7 +114,7 @@ impl Link {
     }
 
     fn decline(&mut self, transfer: &Transfer) -> Result<(), Refusal> {
-        self.contest.time_ring(transfer.len, self.long_bytes_taken);
+        self.contest.begin_by_ring(transfer.len);
         Err(Refusal::Unavailable)
     }
 
@@ -141,9 +139,6 @@ impl Link {
         self.lobby.find(remote, remote_offset, len, Access::Read)?;
         let serial = self.copies.gets_started;
         self.copies.gets_started += 1;
-        if self.copies.gets.is_empty() {
-            self.copies.first_since = Some(Instant::now());
-        }
         let plan = Plan {
             destination: local,
             destination_offset: local_offset,
@@ -190,7 +185,7 @@ impl Link {
         let errands = &self.outgoing.control().errands;
         let can_advance = |(place, get): (usize, &Get)| {
             let errand = &errands[get.plan.errand()].0;
-            errand.has_unclaimed() || place == 0 && errand.outcome(get.not_ours).is_some()
+            errand.has_unclaimed(&get.plan) || place == 0 && errand.outcome(get.not_ours).is_some()
         };
         !(self.copies.assists.is_empty() && self.copies.undecided.is_empty())
             || self.copies.gets.iter().take(ERRANDS).enumerate().any(can_advance)
@@ -207,10 +202,7 @@ impl Link {
         {
             self.copies.gets.pop_front();
             self.begin_get(ERRANDS - 1);
-            let now = Instant::now();
-            if let Some(since) = self.copies.first_since.replace(now) {
-                self.contest.note_copy(plan.len, now - since);
-            }
+            self.contest.end_copy();
             sink.completed(
                 token,
                 if assisted { result } else { self.read(regions, &plan, 0..plan.len) },
@@ -231,12 +223,12 @@ impl Link {
 
     fn read_a_chunk(&mut self, regions: &Regions) -> bool {
         let errands = &self.outgoing.control().errands;
-        let claim = |(place, get): (usize, &Get)| {
-            Some((place, errands[get.plan.errand()].0.claim(&get.plan, End::Front)?))
+        let claim = |share| {
+            self.copies.gets.iter().take(ERRANDS).enumerate().find_map(|(place, get)| {
+                Some((place, errands[get.plan.errand()].0.claim(&get.plan, End::Front, share)?))
+            })
         };
-        let Some((place, chunk)) =
-            self.copies.gets.iter().take(ERRANDS).enumerate().find_map(claim)
-        else {
+        let Some((place, chunk)) = claim(Share::Own).or_else(|| claim(Share::Any)) else {
             return false;
         };
         let Get { plan, result, .. } = self.copies.gets[place];
@@ -247,34 +239,29 @@ impl Link {
     }
 
     fn assist(&mut self, regions: &Regions) -> bool {
-        while let Some(&plan) = self.copies.assists.front() {
-            let errand = &self.incoming.control().errands[plan.errand()].0;
-            let Some(chunk) = self.copies.process.and_then(|_| errand.claim(&plan, End::Back))
-            else {
-                self.copies.assists.pop_front();
-                continue;
-            };
-            let part = plan.chunk(chunk);
-            let written = regions
-                .find(
-                    plan.source,
-                    plan.source_offset.wrapping_add(part.start),
-                    part.len(),
-                    Access::Read,
-                )
-                .and_then(|local| {
-                    self.copy(
-                        Direction::Write,
-                        local,
-                        plan.destination,
-                        plan.destination_offset.wrapping_add(part.start),
-                    )
-                });
-            self.incoming.control().errands[plan.errand()].0.report(written.is_ok());
-            self.announce();
-            return true;
+        let errands = &self.incoming.control().errands;
+        let assists = &mut self.copies.assists;
+        while assists.pop_front_if(|plan| !errands[plan.errand()].0.has_unclaimed(plan)).is_some() {
         }
-        false
+        let claim = |share| {
+            let claim = |plan: &Plan| errands[plan.errand()].0.claim(plan, End::Back, share);
+            assists.iter().find_map(|plan| Some((*plan, claim(plan)?)))
+        };
+        let claimed =
+            self.copies.process.and_then(|_| claim(Share::Own).or_else(|| claim(Share::Any)));
+        let Some((plan, chunk)) = claimed else {
+            assists.clear();
+            return false;
+        };
+        let part = plan.chunk(chunk);
+        let [from, to] =
+            [plan.source_offset, plan.destination_offset].map(|it| it.wrapping_add(part.start));
+        let written = regions
+            .find(plan.source, from, part.len(), Access::Read)
+            .and_then(|local| self.copy(Direction::Write, local, plan.destination, to));
+        self.incoming.control().errands[plan.errand()].0.report(written.is_ok());
+        self.announce();
+        true
     }
 
     /// Waits while the peer is copying a chunk to or from a registration that `chosen` accepts.

@@ -45,8 +45,6 @@ pub struct Link {
     /// It carries no data. It closes when the peer dies, and a byte on it raises the peer's alarm.
     pub socket: OwnedFd,
     cells: Cells,
-    /// A count of the bytes in long payloads, which wraps.
-    long_bytes_taken: u32,
     copies: Copies,
     contest: Contest,
 }
@@ -63,7 +61,7 @@ impl Link {
         Self {
             // SAFETY: the rings are this link's, and are dropped only with it.
             cells: unsafe { Cells::new(rings.0.stock(), rings.1.stock()) },
-            long_bytes_taken: 0,
+
             outgoing: rings.0,
             incoming: rings.1,
             fenced,
@@ -143,11 +141,11 @@ impl Link {
                         Kind::Ticket => self.cells.receive(payload)?,
                         Kind::Plan => return Ok(self.copies.note_assist(payload)),
                     };
+                    let flow = sink.fragment(self.rank, header, payload);
                     if payload.len() > INLINE {
-                        self.long_bytes_taken =
-                            self.long_bytes_taken.wrapping_add(payload.len() as u32);
+                        self.contest.note_payload(payload.len());
                     }
-                    Ok(sink.fragment(self.rank, header, payload))
+                    Ok(flow)
                 },
             ) else {
                 break;
@@ -158,7 +156,6 @@ impl Link {
             }
         }
         if !is_short {
-            self.contest.note_ring_at(self.long_bytes_taken);
             self.keep_distance(flow);
         }
         self.light_fence();
