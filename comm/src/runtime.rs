@@ -95,7 +95,8 @@ impl Runtime {
             survives_losses: rte.keep_going(),
         };
         // A rank that is bound to one core has most likely been given it for itself.
-        let pml = Pml::new(setup, cores > 1 && job.local_size > cores)?;
+        let is_crowded = cores > 1 && job.local_size > cores;
+        let pml = Pml::new(setup, is_crowded.then(|| rte.local_rank()))?;
         let watch = Watch::start(&pml, Arc::clone(&rte), &params);
         Ok((Self { pml, rte, settings, watch }, mode))
     }

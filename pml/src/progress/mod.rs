@@ -6,6 +6,7 @@ mod critical;
 mod doze;
 mod handlers;
 mod helper;
+mod homing;
 mod lock;
 #[cfg(all(test, feature = "loom"))]
 mod models;
@@ -84,9 +85,9 @@ impl Pml {
         let _ = (Heavy::among_threads(), Heavy::among_processes());
     }
 
-    /// Starts in polling mode. `crowded` says that the host has more ranks than cores.
-    pub fn new(setup: Setup, crowded: bool) -> io::Result<Arc<Self>> {
-        let crowding = Crowding::new(crowded, setup.params.yield_when_idle);
+    /// Starts in polling mode. If the host has more ranks than cores, `place` is ours among them.
+    pub fn new(setup: Setup, place: Option<u32>) -> io::Result<Arc<Self>> {
+        let crowding = Crowding::new(place, setup.params.yield_when_idle);
         let engine = Engine::new(setup);
         let alarms = Alarms::new(engine.wakeups())?;
         let shared = Shared {

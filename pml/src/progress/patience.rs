@@ -1,5 +1,6 @@
 //! How long to spin, when to yield, and when to sleep.
 
+use super::homing::Homing;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -24,16 +25,18 @@ pub(super) struct Crowding {
     /// How many yields in a row have found the core free.
     quick_yields: AtomicU32,
     idle_tests: AtomicU32,
+    homing: Option<Homing>,
 }
 
 impl Crowding {
-    pub fn new(crowded: bool, always_yield: Option<bool>) -> Self {
-        let spins = if always_yield.unwrap_or(crowded) { 0 } else { MOST_SPINS };
+    pub fn new(place: Option<u32>, always_yield: Option<bool>) -> Self {
+        let spins = if always_yield.unwrap_or(place.is_some()) { 0 } else { MOST_SPINS };
         Self {
             spins: spins.into(),
             adapts: always_yield.is_none(),
             quick_yields: 0.into(),
             idle_tests: 0.into(),
+            homing: place.map(Homing::new),
         }
     }
 
@@ -63,6 +66,9 @@ impl Crowding {
         let start = Instant::now();
         std::thread::yield_now();
         let end = Instant::now();
+        if let Some(homing) = &self.homing {
+            homing.note_yield(end - start);
+        }
         if self.adapts {
             let (spins, quick) = (self.spins.load(Relaxed), self.quick_yields.load(Relaxed));
             let (spins, quick) = match end - start > UNCONTESTED_YIELD {

@@ -35,7 +35,7 @@ impl Post {
             params: PmlParams { yield_when_idle: Some(true), ..PmlParams::default() },
             survives_losses: false,
         };
-        let pml = Pml::new(setup, true).unwrap();
+        let pml = Pml::new(setup, Some(0)).unwrap();
         pml.lock().attend();
         pml.raise_mode(mode).unwrap();
         (pml, post)
