@@ -220,7 +220,9 @@ impl Packet {
             return (Self::Lead(lead), len - lead.rest());
         }
         let fits = len + Extension::MOST <= fragment.min(LONGEST_BEHIND_OFFER);
-        let terms = Terms::Pushed { synchronous };
+        // Nothing will name a standard send again, and it may never have a key of its own.
+        let (send, terms) =
+            (if synchronous { send } else { Id::NONE }, Terms::Pushed { synchronous });
         (Self::Offer { envelope, len, send, terms }, if fits { len } else { 0 })
     }
 

@@ -2,7 +2,7 @@
 #include "cases.h"
 #include <pthread.h>
 
-enum { EACH_WAY = 150, LARGE = 1 << 17, DATA = 1, VERDICT = 2 };
+enum { EACH_WAY = 150, LARGE = 300000, DATA = 1, VERDICT = 2 };
 static int out[LARGE], in[LARGE];
 
 static int cancel_and_wait(MPI_Request *request) {

@@ -1,7 +1,7 @@
 /* Two ranks. Buffered, partitioned and combined requests, where outside suites say little. */
 #include "cases.h"
 
-enum { LARGE = 1 << 18 };
+enum { LARGE = 1 << 19 };
 static int out[LARGE], in[LARGE];
 
 static void a_buffer_bounds_what_is_waiting(void) {

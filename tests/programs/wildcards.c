@@ -2,7 +2,7 @@
 #include "cases.h"
 #include <unistd.h>
 
-enum { MOST_RANKS = 4, MESSAGES = 400, TAGS = 3, LONGEST = 150000, SHORT_ROOM = 1000 };
+enum { MOST_RANKS = 4, MESSAGES = 400, TAGS = 3, LONGEST = 300000, SHORT_ROOM = 1000 };
 
 static struct message {
     int tag, words, is_taken;

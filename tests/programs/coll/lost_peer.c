@@ -3,7 +3,7 @@
 #include <signal.h>
 
 int main(void) {
-    enum { LONG = 100000 };
+    enum { LONG = 1200000 };
     static int in[LONG], out[LONG];
     MPI_Comm survivors;
     begin();

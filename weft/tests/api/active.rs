@@ -78,7 +78,7 @@ pub fn long_messages_are_sorted(weft: &Weft) -> Outcome {
     let cases = [
         ("buffer", 4096, "arrived 4096"),
         ("buffer", 4097, "announced 4097, landed true"),
-        ("region", 700_000, "announced 700000, landed true"),
+        ("region", 1_100_000, "announced 700000, landed true"),
         ("nowhere", 150_000, "announced 150000, landed false"),
     ];
     for (header, len, calls) in cases {
@@ -198,7 +198,7 @@ fn the_helper_runs_handlers_but_not_in_a_critical_section() {
         if world.rank() == 0 {
             drop(section);
             endpoint.send_confirmed(1, 1, &[], &[]).unwrap();
-            endpoint.send_confirmed(1, 1, &[], &pattern(700_000, 0)).unwrap();
+            endpoint.send_confirmed(1, 1, &[], &pattern(1_100_000, 0)).unwrap();
             return weft.finish().unwrap();
         }
         counting(endpoint, 1, |_, _| {

@@ -118,7 +118,7 @@ fn a_peer_that_dies_fails_operations_and_gives_its_leases_up() {
                 die();
             }
             let counter = endpoint.counter();
-            counter.start(Operation::send(1, 9, &[], pattern(700_000, 0)).confirmed());
+            counter.start(Operation::send(1, 9, &[], pattern(1_100_000, 0)).confirmed());
             region.revoke()?;
             assert!(matches!(counter.wait(1, None), Err(Error::PeerLost { rank: 1, .. })));
             assert!(matches!(endpoint.put(&key, 0, &[0u8]), Err(Error::PeerLost { rank: 1, .. })));

@@ -42,7 +42,7 @@ fn a_main_that_fails_hangs_in_no_destructor() {
     job.run_main(failing(|_| Err("given up".into())), Some("rank 1 exited with status 3"));
     job.run_main(failing(|_| panic!("unwound")), Some("rank 1 aborted with code 101"));
     let leaves_a_send = |weft: &Weft| {
-        let (world, data) = (weft.world(), pattern(700_000, 0));
+        let (world, data) = (weft.world(), pattern(1_100_000, 0));
         world.send(0, 1, &[0u8])?;
         world.scope(|scope| scope.send(0, 0, &data).map_or(Ok(()), |_| Err("in a scope".into())))
     };

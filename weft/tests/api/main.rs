@@ -23,7 +23,7 @@ const LONG: Duration = Duration::from_secs(100);
 /// Long enough for a waiter to have fallen asleep.
 const PAUSE: Duration = Duration::from_millis(30);
 /// In bytes: one for every protocol of every transport, and the edges of short active messages.
-const LENGTHS: [usize; 8] = [0, 1, 33, 4096, 4097, 20_000, 150_001, 700_000];
+const LENGTHS: [usize; 8] = [0, 1, 33, 4096, 4097, 20_000, 150_001, 1_100_000];
 
 fn jobs(ranks: u32) -> Vec<Job> {
     let transports = std::env::var("WEFT_TEST_BTL").unwrap_or("sm,tcp".into());

@@ -94,7 +94,7 @@ fn threads_share_a_communicator() {
 
 pub fn a_scope_with_loose_handles(weft: &Weft) -> Outcome {
     let world = weft.world();
-    let (other, data) = (1 - world.rank(), pattern(700_000, 0));
+    let (other, data) = (1 - world.rank(), pattern(1_100_000, 0));
     let mut rooms = [(); 3].map(|()| vec![0u8; data.len() + 1]);
     let [waited, dropped, forgotten] = &mut rooms;
     world.scope(|scope| {
@@ -123,7 +123,7 @@ fn a_scope_ends_transfers_whose_handles_are_dropped_or_forgotten() {
 fn a_scope_that_fails_cancels_its_transfers() {
     on_each_transport(2, |weft| {
         let world = weft.world();
-        let (other, data, mut room) = (1 - world.rank(), pattern(700_000, 0), [0u8]);
+        let (other, data, mut room) = (1 - world.rank(), pattern(1_100_000, 0), [0u8]);
         world.barrier()?;
         let failed = world.scope(|scope| {
             scope.send(other, 1, &data)?;

@@ -95,7 +95,7 @@ pub fn the_target_computes(weft: &Weft) -> Outcome {
         compute_until(|| region.word(0).unwrap().load(Acquire) == 3);
         return Ok(weft.world().barrier()?);
     }
-    for len in [8, 5000, 700_000] {
+    for len in [8, 5000, 1_100_000] {
         std::thread::sleep(PAUSE);
         let mut got = vec![0u8; len];
         endpoint.put(&other, 8, &pattern(len, len))?;

@@ -145,13 +145,13 @@ fn dropped_and_forgotten_sends_are_delivered() {
     in_tokio(async |world| {
         let other = 1 - world.rank();
         let [mut dropped, mut forgotten] =
-            [1, 2].map(|tag| Box::pin(world.send(other, tag, pattern(700_000, 0))));
+            [1, 2].map(|tag| Box::pin(world.send(other, tag, pattern(1_100_000, 0))));
         assert!(poll_once(dropped.as_mut()).await.is_pending());
         let _ = poll_once(forgotten.as_mut()).await;
         drop(dropped);
         std::mem::forget(forgotten);
         for tag in [2, 1] {
-            assert!(world.receive::<u8>(other, tag).await?.0 == pattern(700_000, 0));
+            assert!(world.receive::<u8>(other, tag).await?.0 == pattern(1_100_000, 0));
         }
         Ok(())
     });
@@ -248,9 +248,11 @@ fn a_peer_that_dies_ends_the_wait() {
             one_thread().block_on(async {
                 let mut stream = world.incoming::<u8>(1, 0);
                 let (received, sent) =
-                    tokio::join!(stream.next(), world.send(1, 0, pattern(700_000, 0)));
+                    tokio::join!(stream.next(), world.send(1, 0, pattern(1_100_000, 0)));
                 assert!(matches!(received, Some(Err(Error::PeerLost { rank: 1, .. }))));
-                assert!(stream.next().await.is_none() && sent.unwrap_err().buffer.len() == 700_000);
+                assert!(
+                    stream.next().await.is_none() && sent.unwrap_err().buffer.len() == 1_100_000
+                );
             });
             Ok(())
         });
