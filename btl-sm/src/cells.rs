@@ -39,10 +39,16 @@ struct Cell {
     index: u8,
 }
 
+struct Held {
+    cell: Cell,
+    /// How much of it we have read, and so have in our cache.
+    warm: usize,
+}
+
 pub struct Cells {
     stocks: [Stock; 2],
     /// Those that are ours to write. The last is the likeliest to be in the cache.
-    held: Vec<Cell>,
+    held: Vec<Held>,
     /// How many of those have come since one was last given up.
     fresh: usize,
 }
@@ -56,7 +62,9 @@ impl Cells {
     /// and its counterpart at the peer use.
     pub unsafe fn new(ours: Stock, theirs: Stock) -> Self {
         let mut held = Vec::with_capacity((ours.count + theirs.count) as usize);
-        held.extend((0..ours.count as u8).map(|index| Cell { stock: 0, index }));
+        held.extend(
+            (0..ours.count as u8).map(|index| Held { cell: Cell { stock: 0, index }, warm: 0 }),
+        );
         Self { stocks: [ours, theirs], held, fresh: 0 }
     }
 
@@ -65,18 +73,42 @@ impl Cells {
         Some(stock.first.as_ptr().wrapping_add(usize::from(index) * PITCH))
     }
 
-    /// Gives up a cell with `payload` in it, if there is one. The peer must be sent the ticket.
-    pub fn fill(&mut self, payload: &[u8]) -> Option<Ticket> {
+    /// The cell to use next, if a payload of `len` bytes fits one.
+    #[inline(always)]
+    fn next(&mut self, len: usize) -> Option<(&Held, *mut u8)> {
         // An answer is usually cut like its question, so each part then gets a cell of its own length.
-        let settled = self.held.len() - std::mem::take(&mut self.fresh).min(MOST_CELLS as usize);
-        self.held[settled..].reverse();
-        let cell = self.held.pop_if(|_| payload.len() <= CELL)?;
-        let start = self.start(cell)?;
+        if let fresh @ 2.. = std::mem::take(&mut self.fresh).min(MOST_CELLS as usize) {
+            let settled = self.held.len() - fresh;
+            self.held[settled..].reverse();
+        }
+        let next = self.held.last().filter(|_| len <= CELL)?;
+        Some((next, self.start(next.cell)?))
+    }
+
+    /// Gives up a cell with `payload` in it, if there is one. The peer must be sent the ticket.
+    #[inline(always)]
+    pub fn fill(&mut self, payload: &[u8]) -> Option<Ticket> {
+        let (_, start) = self.next(payload.len())?;
         let indent = if copy::would_crawl(start, payload) { copy::LINE } else { 0 };
         // SAFETY: the indent and the payload fit the pitch, and the peer stays out of a held cell.
         let room = unsafe { std::slice::from_raw_parts_mut(start.add(indent), payload.len()) };
         copy::fill(room, payload);
-        Some(Ticket { cell, indent: indent as u16, len: payload.len() as u32 })
+        self.give_up(indent, payload.len())
+    }
+
+    /// Room to pack into, if nearly all of it is in our cache, where small stores cost nothing extra.
+    #[inline(always)]
+    pub fn lend(&mut self, len: usize) -> Option<&mut [u8]> {
+        let (_, start) = self.next(len).filter(|(held, _)| held.warm + held.warm / 8 >= len)?;
+        // SAFETY: `len` fits the cell, and the peer stays out of a held one.
+        Some(unsafe { std::slice::from_raw_parts_mut(start, len) })
+    }
+
+    /// Gives up the cell that has just been filled or lent.
+    #[inline(always)]
+    pub fn give_up(&mut self, indent: usize, len: usize) -> Option<Ticket> {
+        let Held { cell, .. } = self.held.pop()?;
+        Some(Ticket { cell, indent: indent as u16, len: len as u32 })
     }
 
     /// Takes over the cell that the peer's ticket names, and answers the payload.
@@ -87,7 +119,7 @@ impl Cells {
             (Cell { stock: cell.stock ^ 1, ..cell }, indent.into(), len as usize);
         let is_possible = indent + len <= PITCH && self.held.len() < self.held.capacity();
         let start = self.start(cell).filter(|_| is_possible).ok_or(Corrupt)?;
-        self.held.push(cell);
+        self.held.push(Held { cell, warm: indent + len });
         self.fresh += 1;
         // SAFETY: the range lies in the cell, by the checks above. The peer wrote it before it sent
         // the ticket, and stays out until it is sent one in turn, which this borrow rules out.

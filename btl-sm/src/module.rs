@@ -21,6 +21,12 @@ const REVIEW_INTERVAL: u32 = 1 << 14;
 /// This many links cost too little to be worth dropping.
 const ALWAYS_WATCHED: usize = 2;
 
+/// What `alloc` has lent, and how many bytes of it.
+enum Lent {
+    Cell(usize),
+    Staging(usize),
+}
+
 pub struct Module {
     /// By rank.
     links: Vec<Option<Box<Link>>>,
@@ -36,9 +42,9 @@ pub struct Module {
     has_side_work: bool,
     attributes: Attributes,
     heavy: Option<Heavy>,
-    /// Where a payload is packed, and how much of it `alloc` has lent.
+    /// Where a payload is packed if there is no warm cell for it.
     staging: Vec<u8>,
-    staged: usize,
+    lent: Lent,
     regions: Regions,
     pages: Pages,
     /// The latest registration, if it lies in huge pages.
@@ -64,7 +70,7 @@ impl Module {
             attributes,
             heavy,
             staging: Vec::new(),
-            staged: 0,
+            lent: Lent::Staging(0),
             regions: Regions::default(),
             pages,
             in_huge_pages: None,
@@ -333,24 +339,29 @@ impl Btl for Module {
     }
 
     fn alloc(&mut self, descriptor: &Descriptor, len: usize) -> Result<&mut [u8], Refusal> {
-        let link = self.link_for(descriptor, len)?;
+        self.link_for(descriptor, len)?;
+        let link = link(&mut self.links, descriptor.peer)?;
         if !link.outgoing.has_room(len) {
             return Err(link.refuse());
+        }
+        if let Some(room) = link.lend(len) {
+            self.lent = Lent::Cell(len);
+            return Ok(room);
         }
         // Small stores straight into the ring would each have to fetch the line from the consumer.
         if self.staging.len() < len {
             self.staging.resize(len, 0);
         }
-        self.staged = len;
+        self.lent = Lent::Staging(len);
         Ok(&mut self.staging[..len])
     }
 
     fn send(&mut self, descriptor: &mut Descriptor, header: &Header) -> Result<Sent, Refusal> {
-        link(&mut self.links, descriptor.peer)?.push(
-            descriptor,
-            header,
-            &self.staging[..self.staged],
-        )
+        let link = link(&mut self.links, descriptor.peer)?;
+        match self.lent {
+            Lent::Cell(len) => link.push_lent(descriptor, header, len),
+            Lent::Staging(len) => link.push(descriptor, header, &self.staging[..len]),
+        }
     }
 
     unsafe fn register(&mut self, memory: Span, access: Access) -> Result<Key, Refusal> {

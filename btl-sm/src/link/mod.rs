@@ -112,6 +112,26 @@ impl Link {
             })
     }
 
+    /// Room for a payload in a warm cell. The ring must have a slot, and `push_lent` must follow.
+    #[inline(always)]
+    pub fn lend(&mut self, len: usize) -> Option<&mut [u8]> {
+        self.cells.lend(len).filter(|_| len > INLINE)
+    }
+
+    pub fn push_lent(
+        &mut self,
+        descriptor: &mut Descriptor,
+        header: &Header,
+        len: usize,
+    ) -> Result<Sent, Refusal> {
+        descriptor.take_only_queue()?;
+        let ticket = self.cells.give_up(0, len).expect("a cell has been lent");
+        let is_sent = self.outgoing.push(header, bytemuck::bytes_of(&ticket), Kind::Ticket);
+        assert!(is_sent, "the ring had a slot");
+        self.announce();
+        Ok(Sent::Gone)
+    }
+
     /// Follows each fragment. It tells the peer, unless that is watching anyway.
     #[inline(always)]
     pub fn announce(&self) {
