@@ -210,6 +210,12 @@ table! {
         fn connected(peer: Rank) -> ();
         fn lost(peer: Rank, reason: &str) -> ();
     }
+
+    fn place(&mut self, _peer: Rank, _header: &Header, _len: usize) -> Option<Span> {
+        None
+    }
+
+    fn placed(&mut self, _peer: Rank) {}
 }
 
 impl Crossing for &mut dyn Sink {
