@@ -44,9 +44,9 @@ weft_mca::params! {
         eager_limit: ByteSize = ByteSize::kib(512),
         /// Longest payload of one fragment. It is lowered to a quarter of the ring if need be.
         #[mca(range = 128..=1 << 20)]
-        max_send_size: ByteSize = ByteSize::kib(32),
+        max_send_size: ByteSize = ByteSize::kib(64),
         /// A longer message is cut into fragments, so that the receiver copies one out while the
-        /// next goes in. Their number grows with the square root of its length.
+        /// next goes in. They are no longer than this, unless other messages fill the pipeline.
         #[mca(level = 5, range = 128..=1 << 20)]
         pipelining_from: ByteSize = ByteSize::kib(32),
         /// Shortest message that may be copied straight between processes.

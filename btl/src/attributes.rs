@@ -36,8 +36,8 @@ impl Attributes {
         // More fragments fill the pipeline sooner, but each has a fixed cost.
         let best = (len.saturating_mul(6) / self.pipelining_from.max(SHORTEST)).isqrt();
         // They are equal, since a short last one would cost nearly as much as a full one.
-        let fragments = best.max(len.div_ceil(self.max_send_size));
-        len.div_ceil(fragments).next_multiple_of(GRAIN).min(self.max_send_size)
+        let fragments = best.max(len.div_ceil(longest_whole));
+        len.div_ceil(fragments).next_multiple_of(GRAIN).min(longest_whole)
     }
 }
 

@@ -120,7 +120,7 @@ impl Engine {
         let (peer, outbound) = (self.protocol.peers.get(rank), &self.protocol.outbound[send]);
         peer.quickest_rail()?;
         let (envelope, len) = (outbound.envelope, outbound.buffer.len());
-        let fragment = peer.limit(|rail| rail.fragment_len(len));
+        let fragment = peer.fragment_len(len);
         let synchronous = outbound.mode == SendMode::Synchronous;
         let terms = if len > peer.limit(|rail| rail.eager_limit) {
             self.rendezvous_terms(rank, send)

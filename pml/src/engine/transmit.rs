@@ -120,8 +120,7 @@ impl Outlet<'_> {
         message: &Buffer,
         range: Range<usize>,
     ) -> Result<usize, Stalled> {
-        let end =
-            range.end.min(range.start + self.peer.limit(|rail| rail.fragment_len(message.len())));
+        let end = range.end.min(range.start + self.peer.fragment_len(message.len()));
         let module = self.peer.idlest_rail(false).ok_or(Stalled)?;
         let via = Via { module, order: Order::NO_ORDER };
         self.numbered(packet, message, range.start..end, via, Priority::Bulk)?;

@@ -92,6 +92,13 @@ impl Peer {
         self.rails.iter().map(|rail| of(&rail.attributes)).min().unwrap_or(0)
     }
 
+    /// The length of the fragments for a message of `len` bytes. One with others waiting behind it
+    /// has a full pipeline anyway, and is best cut as little as possible.
+    pub fn fragment_len(&self, len: usize) -> usize {
+        let is_backed_up = self.envelopes.len() > 1 || !self.bulk.is_empty();
+        self.limit(|rail| if is_backed_up { rail.max_send_size } else { rail.fragment_len(len) })
+    }
+
     /// Opens or closes the express path, after a change to the rails.
     pub fn review_express(&mut self) {
         (self.express_module, self.express_limit) = match self.rails.as_slice() {
