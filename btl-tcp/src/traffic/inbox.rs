@@ -17,7 +17,7 @@ const READ_AHEAD: usize = 128 << 10;
 const PEEK_AHEAD: usize = 2 << 10;
 
 /// A fragment this long is worth a read of its own, straight into its place.
-const WORTH_PLACING: usize = 32 << 10;
+const WORTH_PLACING: usize = 64 << 10;
 
 /// Something that has come in.
 #[derive(Debug, PartialEq, Eq)]

@@ -9,7 +9,7 @@ const OVERHEAD: u64 = 192;
 const AMPLE_GRANT: u64 = 1 << 20;
 
 /// Returning credit can cost as much as a message, so a grant grows to hold this many of them.
-const MESSAGES_PER_GRANT: u64 = 64;
+const MESSAGES_PER_GRANT: u64 = 128;
 
 /// The credit that a message of `len` bytes needs.
 #[inline]
