@@ -73,11 +73,13 @@ pub struct Contest {
     /// Lengths are ranked apart, by a factor of eight, since they fit different caches.
     standings: [Standing; 4],
     heat: Option<Heat>,
+    /// The count of huge pages that the standings go by.
+    pages: u32,
 }
 
 impl Default for Contest {
     fn default() -> Self {
-        Self { standings: [Standing::NEW; 4], heat: None }
+        Self { standings: [Standing::NEW; 4], heat: None, pages: 0 }
     }
 }
 
@@ -86,8 +88,12 @@ fn class_of(len: usize) -> usize {
 }
 
 impl Contest {
-    /// Whether a transfer of `len` bytes in huge pages should be copied.
-    pub fn favours_copy(&self, len: usize) -> bool {
+    /// Whether a transfer of `len` bytes in huge pages, of which there are now `pages`, should be copied.
+    pub fn favours_copy(&mut self, len: usize, pages: u32) -> bool {
+        if std::mem::replace(&mut self.pages, pages) != pages {
+            let standing = &mut self.standings[class_of(len)];
+            (standing.rest, standing.next_rest) = (standing.rest.min(TRIAL), SHORTEST_REST);
+        }
         self.standings[class_of(len)].favours_copy()
     }
 

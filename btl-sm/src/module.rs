@@ -400,7 +400,8 @@ impl Btl for Module {
         descriptor.clone().take_only_queue()?;
         let link = link(&mut self.links, descriptor.peer)?;
         if descriptor.may_decline {
-            link.get_or_decline(&self.regions, transfer, self.in_huge_pages == Some(transfer.local))
+            let is_huge = self.in_huge_pages == Some(transfer.local);
+            link.get_or_decline(&self.regions, transfer, is_huge.then(|| self.pages.replaced()))
         } else {
             link.get(&self.regions, transfer)
         }?;

@@ -14,6 +14,9 @@ const HUGE_PAGE: usize = 2 << 20;
 const CARRIED_BEFORE_ASKING: usize = 16 * HUGE_PAGE;
 /// The memory may have been freed and mapped anew, so it is asked for again, at least this often.
 const LONGEST_INTERVAL: usize = 1024 * HUGE_PAGE;
+/// A request can take ten times as long on a virtual machine. So each nanosecond spent on them must
+/// be earned by carrying this many bytes, which keeps them under half of the transfers' own time.
+const BYTES_PER_NANOSECOND: i64 = 64;
 /// A request usually takes under a millisecond.
 const TOO_SLOW: Duration = Duration::from_millis(100);
 /// Small pages that may be missing, as they are between two allocations.
@@ -44,11 +47,19 @@ struct Block {
 pub struct Pages {
     blocks: FxHashMap<usize, Block>,
     may_ask: bool,
+    /// Bytes carried, less what requests have cost.
+    earned: i64,
+    replaced: u32,
 }
 
 impl Pages {
     pub fn new(may_ask: bool) -> Self {
-        Self { blocks: FxHashMap::default(), may_ask }
+        Self { blocks: FxHashMap::default(), may_ask, earned: 0, replaced: 0 }
+    }
+
+    /// How many blocks have become huge. It changes whenever earlier timings may be out of date.
+    pub fn replaced(&self) -> u32 {
+        self.replaced
     }
 
     /// Counts a transfer to or from `memory`; true if most of that should be in huge pages.
@@ -58,16 +69,21 @@ impl Pages {
         }
         let (start, end) = (memory.address, memory.address.saturating_add(memory.len));
         let mut huge = 0;
+        self.earned =
+            self.earned.saturating_add_unsigned(memory.len as u64).min(LONGEST_INTERVAL as i64);
         for base in (start / HUGE_PAGE * HUGE_PAGE..end).step_by(HUGE_PAGE) {
             let fresh = Block { carried: 0, ask_at: CARRIED_BEFORE_ASKING, is_huge: false };
             let block = self.blocks.entry(base).or_insert(fresh);
             let overlap = (end - base).min(HUGE_PAGE) - start.saturating_sub(base);
             block.carried += overlap;
-            if self.may_ask && block.carried >= block.ask_at {
+            if self.may_ask && self.earned >= 0 && block.carried >= block.ask_at {
                 block.ask_at = block.carried + block.carried.min(LONGEST_INTERVAL);
                 let (start, collapsed) = (Instant::now(), collapse(base));
+                let took = start.elapsed();
+                self.earned -= BYTES_PER_NANOSECOND * took.as_nanos() as i64;
+                self.replaced += u32::from(collapsed.is_ok() && !block.is_huge);
                 // With no huge page to spare, each request would have the kernel compact memory.
-                self.may_ask = collapsed != Err(Some(libc::ENOMEM)) && start.elapsed() < TOO_SLOW;
+                self.may_ask = collapsed != Err(Some(libc::ENOMEM)) && took < TOO_SLOW;
                 block.is_huge = collapsed.is_ok();
             }
             huge += if block.is_huge { overlap } else { 0 };

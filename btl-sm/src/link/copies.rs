@@ -95,15 +95,16 @@ impl Link {
     /// Starts a get, unless the peer is waiting anyway and can fill the ring.
     ///
     /// One core alone is better off with a single copy. Two move more through the ring than with
-    /// the kernel's help, unless the pages are huge; then only a trial tells.
+    /// the kernel's help, unless the pages are huge; then only a trial tells. `huge_pages` is their
+    /// count, if the destination lies in them.
     pub fn get_or_decline(
         &mut self,
         regions: &Regions,
         transfer: &Transfer,
-        has_huge_pages: bool,
+        huge_pages: Option<u32>,
     ) -> Result<(), Refusal> {
         self.copies.process.ok_or(Refusal::Unavailable)?;
-        if has_huge_pages && self.contest.favours_copy(transfer.len) {
+        if huge_pages.is_some_and(|pages| self.contest.favours_copy(transfer.len, pages)) {
             return self.get(regions, transfer).inspect(|()| self.contest.begin_copy(transfer.len));
         }
         if self.lobby.will_serve(transfer.remote, self.seat) == Some(true) {
