@@ -112,9 +112,11 @@ pub(super) fn combine(op: &Reduction, left: Elements, right: Elements, out: Elem
 pub(super) fn inlet(op: &Reduction, side: Side, other: Elements, out: Elements) -> Option<Buffer> {
     const SHORTEST: usize = 16 << 10;
     assert!(other.count() == out.count());
+    if out.len() < SHORTEST {
+        return None;
+    }
     // SAFETY: as in `combine`. The buffer goes to one receive, which unpacks each byte once.
-    (out.len() >= SHORTEST)
-        .then(|| unsafe { op.inlet(side, other.base(), out.base(), out.count()) })?
+    unsafe { op.inlet(side, other.base(), out.base(), out.count()) }
 }
 
 /// A running result. The caller's own operands are read where they are, and the first to arrive
