@@ -35,6 +35,11 @@ fn buffered_partitioned_and_combined_requests_work() {
 }
 
 #[test]
+fn buffers_that_are_used_again_and_again_get_the_right_bytes() {
+    passes_on_every_transport("reuse", &[]);
+}
+
+#[test]
 fn a_message_can_pass_4_gib() {
     passes_on_every_transport(
         "limits",

@@ -1,0 +1,152 @@
+//! The end of a ring that sends.
+
+use super::{Control, Cursor, INDENTED, INLINE, KIND_SHIFT, Kind, Shape, indent};
+use crate::cells::Stock;
+use crate::copy::{self, LINE};
+use crate::segment::Segment;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use weft_btl::Header;
+use weft_btl::hint::likely;
+
+/// How far ahead the producer asks for the lines that it will write.
+const WRITE_AHEAD: u32 = 4;
+/// A few microseconds.
+const PAUSES_WHEN_FULL: u32 = 128;
+/// It does so too for payloads up to this long. For longer ones that costs more than it saves.
+const LONGEST_WRITTEN_AHEAD: usize = 640;
+
+pub struct Producer {
+    cursor: Cursor,
+    /// The consumer's progress when we last looked. Looking costs a cache miss, so it is rare.
+    consumed: [u32; 2],
+}
+
+impl Producer {
+    pub fn create(shape: Shape) -> io::Result<(Self, OwnedFd)> {
+        let (segment, file) = Segment::create(shape.len())?;
+        let cursor = Cursor::new(segment, shape);
+        Ok((Self { cursor, consumed: [0; 2] }, file))
+    }
+
+    #[inline(always)]
+    pub fn control(&self) -> &Control {
+        self.cursor.control()
+    }
+
+    /// The cells that we begin with. They last as long as `self`.
+    pub fn stock(&self) -> Stock {
+        self.cursor.stock()
+    }
+
+    #[inline(always)]
+    fn has_slot(&self) -> bool {
+        self.cursor.position.wrapping_sub(self.consumed[0]) < self.cursor.shape.slots
+    }
+
+    #[inline(always)]
+    fn fits(&self, len: usize, bulk_end: u32) -> bool {
+        let bulk_in_use = bulk_end.wrapping_sub(self.consumed[1]);
+        self.has_slot() && (len <= INLINE || bulk_in_use <= self.cursor.shape.bulk)
+    }
+
+    /// Looks at the consumer's progress; true if there has been any since the last look.
+    #[cold]
+    pub fn refresh(&mut self) -> bool {
+        // Pairs with the Releases in `Consumer::pop`.
+        let consumed = self.control().consumed.0.each_ref().map(|it| it.load(Acquire));
+        let moved = std::mem::replace(&mut self.consumed, consumed) != consumed;
+        // Each look takes the line from a consumer that is working through a full ring, and slows it
+        // to one fragment a look. It has plenty to do, so stay away for a moment.
+        let in_use = self.cursor.position.wrapping_sub(consumed[0]);
+        if moved && in_use + self.cursor.shape.slots / 8 > self.cursor.shape.slots {
+            (0..PAUSES_WHEN_FULL).for_each(|_| std::hint::spin_loop());
+        }
+        moved
+    }
+
+    /// How many fragments have been sent.
+    pub fn position(&self) -> u32 {
+        self.cursor.position
+    }
+
+    /// Whether the consumer had taken everything at the last look.
+    pub fn was_drained(&self) -> bool {
+        self.consumed[0] == self.cursor.position
+    }
+
+    /// Starts to take the next slot over from the consumer, which may be spinning on it.
+    #[inline(always)]
+    pub fn prepare(&self) {
+        copy::prefetch_for_write(std::ptr::from_ref(self.cursor.slot(0)).cast());
+    }
+
+    /// Where the next payload goes, and the bulk position after it, if there is room.
+    #[inline(always)]
+    fn find_room(&mut self, len: usize) -> Option<(*mut u8, u32)> {
+        let (room, bulk_end) = match len {
+            ..=INLINE => (self.cursor.slot(0).inline.get().cast(), self.cursor.bulk_position),
+            _ if len <= self.cursor.shape.bulk as usize => self.cursor.next_bulk(len),
+            _ => return None,
+        };
+        (self.fits(len, bulk_end) || self.refresh() && self.fits(len, bulk_end))
+            .then_some((room, bulk_end))
+    }
+
+    /// Whether `push` is sure to take a payload of `len` bytes.
+    pub fn has_room(&mut self, len: usize) -> bool {
+        self.find_room(if len > INLINE { LINE + len } else { len }).is_some()
+    }
+
+    /// Sends a fragment whose payload `write` makes; false if there is no room.
+    #[inline(always)]
+    pub fn push_with(
+        &mut self,
+        header: &Header,
+        len: usize,
+        marks: u32,
+        write: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        let indent = indent(marks);
+        let Some((room, bulk_end)) = self.find_room(indent + len) else { return false };
+        self.cursor.bulk_position = bulk_end;
+        let slot = self.cursor.slot(0);
+        // SAFETY: `find_room` has checked that the room lies in the slot or the bulk ring, and that
+        // the consumer is done with it and with the slot. It stays away until the slot is stamped.
+        unsafe {
+            write(std::slice::from_raw_parts_mut(room.add(indent), len));
+            slot.header.get().write(*header);
+        }
+        slot.len.store(len as u32 | marks, Relaxed);
+        let next = self.cursor.position.wrapping_add(1);
+        slot.stamp.store(next, Release); // Pairs with the Acquire in `Consumer::is_ready`.
+        copy::prefetch_for_write(std::ptr::from_ref(self.cursor.slot(WRITE_AHEAD)).cast());
+        if (INLINE + 1..=LONGEST_WRITTEN_AHEAD).contains(&len) {
+            let later = room.wrapping_add(WRITE_AHEAD as usize * len.next_multiple_of(LINE));
+            copy::lines(later, len).for_each(copy::prefetch_for_write);
+        }
+        self.cursor.position = next;
+        true
+    }
+
+    /// Sends a fragment; false if there is no room.
+    #[inline(always)]
+    pub fn push(&mut self, header: &Header, payload: &[u8], kind: Kind) -> bool {
+        let is_indented = payload.len() > INLINE
+            && copy::would_crawl(self.cursor.next_bulk(payload.len()).0, payload);
+        self.push_with(
+            header,
+            payload.len(),
+            (kind as u32) << KIND_SHIFT | if is_indented { INDENTED } else { 0 },
+            #[inline(always)]
+            |room| copy::fill(room, payload),
+        )
+    }
+
+    /// Whether a payload fits the next slot itself, and that is known to be free.
+    #[inline(always)]
+    pub fn has_slot_for(&self, payload: &[u8]) -> bool {
+        likely(payload.len() <= INLINE) && likely(self.has_slot())
+    }
+}
