@@ -74,11 +74,11 @@ impl Handler for Sorter {
 
 pub fn long_messages_are_sorted(weft: &Weft) -> Outcome {
     let (world, endpoint, (log, logged)) = (weft.world(), weft.endpoint(), mpsc::channel());
-    endpoint.register(3, Sorter(endpoint.region(700_003)?, log))?;
+    endpoint.register(3, Sorter(endpoint.region(1_100_003)?, log))?;
     let cases = [
         ("buffer", 4096, "arrived 4096"),
         ("buffer", 4097, "announced 4097, landed true"),
-        ("region", 1_100_000, "announced 700000, landed true"),
+        ("region", 1_100_000, "announced 1100000, landed true"),
         ("nowhere", 150_000, "announced 150000, landed false"),
     ];
     for (header, len, calls) in cases {

@@ -41,7 +41,7 @@ fn puts_and_gets_of_every_length_touch_only_their_range() {
 }
 
 pub fn signals_follow_their_data(weft: &Weft) -> Outcome {
-    let (endpoint, (region, other)) = (weft.endpoint(), regions(weft, 700_008)?);
+    let (endpoint, (region, other)) = (weft.endpoint(), regions(weft, 1_100_008)?);
     for (round, len) in (1..).zip(LENGTHS) {
         let data = pattern(len, round as usize);
         if endpoint.rank() == 0 {
@@ -90,7 +90,7 @@ fn atomics_from_all_ranks_lose_no_update() {
 }
 
 pub fn the_target_computes(weft: &Weft) -> Outcome {
-    let (endpoint, (region, other)) = (weft.endpoint(), regions(weft, 700_008)?);
+    let (endpoint, (region, other)) = (weft.endpoint(), regions(weft, 1_100_008)?);
     if endpoint.rank() == 1 {
         compute_until(|| region.word(0).unwrap().load(Acquire) == 3);
         return Ok(weft.world().barrier()?);
