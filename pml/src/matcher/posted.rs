@@ -65,7 +65,12 @@ impl<T: Copy> Posted<T> {
         if self.is_empty() {
             return None;
         }
-        self.search(envelope)
+        if !self.is_unhashed()
+            && let Some(receive) = self.take_hashed(envelope)
+        {
+            return Some(receive);
+        }
+        self.take_recent(envelope.context, envelope.label())
     }
 
     /// Whether no receive has been hashed, so that the oldest is at hand.
@@ -92,13 +97,10 @@ impl<T: Copy> Posted<T> {
         self.recent.has_room()
     }
 
-    #[inline]
-    fn search(&mut self, envelope: Envelope) -> Option<T> {
-        if !self.is_unhashed()
-            && let Some(receive) = self.take_hashed(envelope)
-        {
-            return Some(receive);
-        }
+    /// It takes the envelope as two words, so that they come in registers.
+    #[inline(never)]
+    fn take_recent(&mut self, context: u64, label: u64) -> Option<T> {
+        let envelope = Envelope::labelled(context, label);
         while self.recent.len() > SHORT_QUEUE {
             let (filter, waiting) = self.recent.pop()?;
             if filter.accepts(envelope) {
@@ -110,7 +112,7 @@ impl<T: Copy> Posted<T> {
         Some(self.recent.remove(place).1.receive)
     }
 
-    #[inline]
+    #[inline(always)]
     fn hash(&mut self, filter: Filter, waiting: Waiting<T>) {
         match self.hashed.entry(filter) {
             Entry::Occupied(line) => {
@@ -123,11 +125,17 @@ impl<T: Copy> Posted<T> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_hashed(&mut self, envelope: Envelope) -> Option<T> {
         if self.lines_by_class[0] == self.hashed.len() {
             return self.take_first(Filter(envelope));
         }
+        self.take_earliest(envelope.context, envelope.label())
+    }
+
+    #[inline(never)]
+    fn take_earliest(&mut self, context: u64, label: u64) -> Option<T> {
+        let envelope = Envelope::labelled(context, label);
         let (_, earliest) = (0..CLASSES)
             .filter(|&class| self.lines_by_class[class] > 0)
             .map(|class| Filter::accepting(envelope, class))
@@ -136,14 +144,17 @@ impl<T: Copy> Posted<T> {
         self.take_first(earliest)
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_first(&mut self, filter: Filter) -> Option<T> {
         let Line { first, rest } = self.hashed.remove(&filter)?;
-        match rest.and_then(|mut rest| Some((rest.pop_front()?, rest))) {
-            Some((next, rest)) => {
-                self.hashed.insert(filter, Line { first: next, rest: Some(rest) });
-            }
-            None => self.lines_by_class[filter.class()] -= 1,
+        self.lines_by_class[filter.class()] -= 1;
+        if let Some(mut rest) = rest {
+            crate::out_of_line(move || {
+                if let Some(next) = rest.pop_front() {
+                    self.hashed.insert(filter, Line { first: next, rest: Some(rest) });
+                    self.lines_by_class[filter.class()] += 1;
+                }
+            });
         }
         Some(first.receive)
     }

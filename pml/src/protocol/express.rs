@@ -38,11 +38,11 @@ impl Protocol {
         payload: &[u8],
         goal: &mut Goal,
     ) -> Option<bool> {
+        usually(self.posted.is_unhashed())?;
         let (peer, cost) = (self.peers.known(rank)?, cost_of(payload.len()));
         let envelope = as_plain_eager(header, peer.sequence.received as u32)?;
         usually(!peer.sequence.has_early())?;
         usually(!peer.grant.would_settle(cost))?;
-        usually(self.posted.is_unhashed())?;
         let (room, is_enough) = match self.posted.oldest_unhashed() {
             None => (goal.serve(envelope, payload.len())?, true),
             Some((wanted, request)) => {

@@ -126,10 +126,14 @@ impl Protocol {
         goal: &mut Goal,
     ) -> Option<bool> {
         let is_enough = if let Some(request) = self.posted.take(envelope) {
-            self.requests.finish_with(request, |state| match state {
-                State::Posted { buffer, .. } => deliver(envelope, payload, buffer),
-                _ => unreachable!("the matcher holds only posted receives"),
-            });
+            let status = Status { envelope, len: payload.len(), outcome: Outcome::Done };
+            match self.requests.finish_plainly(request, status) {
+                Some(room) => room.fill(payload),
+                None => self.requests.finish_with(request, move |state| match state {
+                    State::Posted { buffer, .. } => deliver(envelope, payload, buffer),
+                    _ => unreachable!("the matcher holds only posted receives"),
+                }),
+            }
             goal.is_met_by(request, self.posted.is_empty())
         } else {
             goal.serve(envelope, payload.len())?.fill(payload);
