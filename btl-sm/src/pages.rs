@@ -113,37 +113,44 @@ fn collapse(base: usize) -> Result<(), Option<i32>> {
 mod tests {
     use super::*;
 
-    fn resident_and_huge(memory: &[u8]) -> (usize, usize) {
+    /// Two huge pages' worth of untouched addresses, which `advice` makes a mapping of their own.
+    fn blocks(room: &mut Vec<u8>, advice: i32) -> &mut [u8] {
+        *room = vec![0; 64 * HUGE_PAGE];
+        let skipped = room.as_ptr().align_offset(HUGE_PAGE) + HUGE_PAGE;
+        let memory = &mut room[skipped..][..2 * HUGE_PAGE];
+        // SAFETY: the callers' advice changes no contents.
+        unsafe { libc::madvise(memory.as_mut_ptr().cast(), memory.len(), advice) };
+        memory
+    }
+
+    fn huge_kib(memory: &[u8]) -> usize {
         let start = format!("{:x}-", memory.as_ptr().addr());
         let maps = std::fs::read_to_string("/proc/self/smaps").unwrap();
-        let kib = |name| {
-            let mut lines = maps.lines().skip_while(|line| !line.starts_with(&start));
-            let line = lines.find(|line| line.starts_with(name)).unwrap();
-            line.split_whitespace().nth(1).unwrap().parse().unwrap()
-        };
-        (kib("Rss:"), kib("AnonHugePages:"))
+        let mut lines = maps.lines().skip_while(|line| !line.starts_with(&start));
+        let line = lines.find(|line| line.starts_with("AnonHugePages:")).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse().unwrap()
     }
 
     #[test]
-    fn only_memory_that_is_busy_and_resident_is_replaced() {
-        let mut room = vec![0u8; 64 * HUGE_PAGE];
-        let skipped = room.as_ptr().align_offset(HUGE_PAGE) + HUGE_PAGE;
-        let memory = &mut room[skipped..][..2 * HUGE_PAGE];
-        let advise = |advice| {
-            // SAFETY: these kinds of advice change no contents. They give the range its own mapping.
-            unsafe { libc::madvise(memory.as_ptr().cast_mut().cast(), memory.len(), advice) }
-        };
-        advise(libc::MADV_NOHUGEPAGE);
-        let written = Span::new(memory.as_ptr(), HUGE_PAGE + 4096);
-        // SAFETY: the span lies in `memory`.
-        unsafe { written.start().write_bytes(7, written.len) };
-        advise(libc::MADV_HUGEPAGE);
+    fn memory_is_replaced_once_it_is_busy_and_keeps_its_contents() {
+        let mut room = Vec::new();
+        let memory = blocks(&mut room, libc::MADV_DONTDUMP);
+        memory.fill(7);
+        let (mut pages, first) = (Pages::new(true), Span::new(memory.as_ptr(), HUGE_PAGE));
+        assert!((1..16).all(|_| !pages.note_use(first)));
+        // A kernel may refuse, and its daemon may replace more.
+        let is_huge = pages.note_use(first);
+        assert_eq!(pages.replaced(), u32::from(is_huge));
+        assert!(!is_huge || huge_kib(memory) >= 2048);
+        assert!(memory.iter().all(|&byte| byte == 7));
+    }
 
-        let mut pages = Pages::new(true);
-        assert!((1..16).all(|_| !pages.note_use(Span::new(memory.as_ptr(), memory.len()))));
-        assert!(!pages.note_use(Span::new(memory.as_ptr(), memory.len())));
-        let is_huge = pages.note_use(written);
-        assert_eq!(resident_and_huge(memory), (2052, if is_huge { 2048 } else { 0 }));
-        assert!(memory[..written.len].iter().all(|&byte| byte == 7));
+    #[test]
+    fn the_kernel_is_not_asked_to_fill_in_sparse_memory() {
+        let mut room = Vec::new();
+        // This advice keeps the kernel's daemon from filling it in.
+        let memory = blocks(&mut room, libc::MADV_NOHUGEPAGE);
+        memory[..HUGE_PAGE / 2].fill(7);
+        assert_eq!(collapse(std::hint::black_box(memory).as_ptr().addr()), Err(None));
     }
 }
