@@ -1,61 +1,68 @@
 //! Choosing, by the clock, between the ring and a copy by both ends.
 //!
 //! In huge pages the copy is the quicker by far, unless the data has just been written on a distant
-//! core. Nothing but its speed tells which is the case. Transfers overlap, so what is timed is a
-//! heat: all that moves from when one begins until none is left.
+//! core. Nothing but its speed tells which is the case. What is timed is a heat: the transfers that
+//! overlap, and then all that happens until the next begins, since each way leaves the data in
+//! other caches and so changes the speed of the program itself.
 
 use std::time::Duration;
 use weft_btl::sync::Instant;
 
-/// Slow heats that end a trial. The first few are slow anyway, while lines move between caches.
-const TRIAL: u32 = 6;
-/// Heats by the ring after the first lost trial. Each further loss multiplies them by four.
-const SHORTEST_REST: u32 = 32;
-const LONGEST_REST: u32 = 1 << 12;
-/// A copy leaves half of the data in the sender's cache, so it must win by a margin.
-const MARGIN: f32 = 1.1;
-/// How quickly a lucky time of the ring is forgotten.
-const FADING: f32 = 1.05;
+/// Heats in a trial. The first few are slow anyway, while lines move between caches.
+const TRIAL: u32 = 5;
+/// Heats between the first two trials. Each trial that changes nothing multiplies them by four.
+const SHORTEST_REIGN: u32 = 16;
+const LONGEST_REIGN: u32 = 1 << 12;
+/// The copy uses more of the kernel's time and locks, so it must win by a margin.
+const MARGIN: f32 = 1.05;
+/// How quickly a lucky time is forgotten.
+const FADING: f32 = 1.02;
 /// A heat that has grown this long is dropped untimed.
 const LONGEST_HEAT: usize = 1 << 30;
 
 /// The state of the contest for transfers of about one length.
 #[derive(Clone, Copy)]
 struct Standing {
-    /// Bytes per second: the best of late, since any pause at either end spoils a time.
-    ring_speed: Option<f32>,
-    /// Heats that are to take the ring before the next trial.
-    rest: u32,
-    next_rest: u32,
-    /// How many more slow heats than quick ones the trial will bear.
-    allowance: u32,
+    /// Bytes per second by the ring and by the copy: the best of late, since a pause spoils a time.
+    speeds: [f32; 2],
+    copy_reigns: bool,
+    /// Heats until the next trial ends. The last [`TRIAL`] of them go to the other way.
+    left: u32,
+    next_reign: u32,
 }
 
 impl Standing {
     const NEW: Self =
-        Self { ring_speed: None, rest: 0, next_rest: SHORTEST_REST, allowance: TRIAL };
+        Self { speeds: [0.0; 2], copy_reigns: false, left: 2 * TRIAL, next_reign: SHORTEST_REIGN };
 
     fn favours_copy(&self) -> bool {
-        self.rest == 0 && self.ring_speed.is_some()
+        self.copy_reigns != (self.left <= TRIAL)
     }
 
     fn note(&mut self, has_copied: bool, bytes: usize, took: Duration) {
-        let (speed, ring_speed) =
-            (bytes as f32 / took.as_secs_f32(), self.ring_speed.unwrap_or(0.0));
-        if !has_copied {
-            self.ring_speed = Some(speed.max(ring_speed / FADING));
-            self.rest = self.rest.saturating_sub(1);
-        } else if speed > MARGIN * ring_speed {
-            self.allowance = (self.allowance + 1).min(2 * TRIAL);
-            if self.allowance == 2 * TRIAL {
-                self.next_rest = SHORTEST_REST;
-            }
-        } else if self.allowance > 1 {
-            self.allowance -= 1;
-        } else {
-            (self.rest, self.allowance) = (self.next_rest, TRIAL);
-            self.next_rest = LONGEST_REST.min(4 * self.next_rest);
+        let speed = &mut self.speeds[usize::from(has_copied)];
+        *speed = (bytes as f32 / took.as_secs_f32()).max(*speed / FADING);
+        if has_copied != self.favours_copy() {
+            return;
         }
+        self.left -= 1;
+        let [ring, copy] = self.speeds;
+        let is_upset = (copy > MARGIN * ring) != self.copy_reigns;
+        if self.left == TRIAL {
+            self.speeds[usize::from(!self.copy_reigns)] = 0.0;
+        } else if self.left < TRIAL && is_upset {
+            self.copy_reigns = !self.copy_reigns;
+            (self.left, self.next_reign) = (SHORTEST_REIGN + TRIAL, 4 * SHORTEST_REIGN);
+        } else if self.left == 0 {
+            self.left = self.next_reign + TRIAL;
+            self.next_reign = LONGEST_REIGN.min(4 * self.next_reign);
+        }
+    }
+
+    /// Has the next trial come soon.
+    fn hasten(&mut self) {
+        self.left = self.left.min(SHORTEST_REIGN + TRIAL);
+        self.next_reign = 4 * SHORTEST_REIGN;
     }
 }
 
@@ -90,14 +97,15 @@ fn class_of(len: usize) -> usize {
 impl Contest {
     /// Whether a transfer of `len` bytes in huge pages, of which there are now `pages`, should be copied.
     pub fn favours_copy(&mut self, len: usize, pages: u32) -> bool {
+        self.end_if_over();
         if std::mem::replace(&mut self.pages, pages) != pages {
-            let standing = &mut self.standings[class_of(len)];
-            (standing.rest, standing.next_rest) = (standing.rest.min(TRIAL), SHORTEST_REST);
+            self.standings[class_of(len)].hasten();
         }
         self.standings[class_of(len)].favours_copy()
     }
 
     fn enter(&mut self, len: usize) -> &mut Heat {
+        self.end_if_over();
         // It may be waiting for bytes that will never come.
         self.heat.take_if(|heat| heat.bytes > LONGEST_HEAT);
         let heat = self.heat.get_or_insert_with(|| Heat {
@@ -126,14 +134,12 @@ impl Contest {
     pub fn note_payload(&mut self, len: usize) {
         if let Some(heat) = &mut self.heat {
             heat.ring_bytes = heat.ring_bytes.saturating_sub(len);
-            self.end_if_over();
         }
     }
 
     pub fn end_copy(&mut self) {
         if let Some(heat) = &mut self.heat {
             heat.copies = heat.copies.saturating_sub(1);
-            self.end_if_over();
         }
     }
 
@@ -161,9 +167,16 @@ mod tests {
     #[test]
     fn the_quicker_way_carries_nearly_all_even_when_that_changes() {
         let standing = &mut { Standing::NEW };
-        assert_eq!(copied(standing, 10_000, 30, 10), 9_999);
-        assert!(copied(standing, 10_000, 30, 50) <= 100);
-        assert!(copied(standing, 100_000, 30, 10) >= 100_000 - LONGEST_REST);
+        assert!(copied(standing, 10_000, 30, 10) >= 9_900);
+        assert!(copied(standing, 100_000, 30, 50) <= LONGEST_REIGN + 200);
+        assert!(copied(standing, 100_000, 30, 10) >= 100_000 - LONGEST_REIGN - 200);
+    }
+
+    #[test]
+    fn a_bad_start_does_not_count_against_the_ring_for_ever() {
+        let standing = &mut { Standing::NEW };
+        assert!(copied(standing, 20, 100, 30) >= 10);
+        assert!(copied(standing, 10_000, 10, 30) <= 100);
     }
 
     #[test]
@@ -172,8 +185,11 @@ mod tests {
         contest.begin_by_ring(1000);
         contest.begin_copy(1000);
         contest.note_payload(1000);
-        assert!(contest.heat.is_some());
+        contest.begin_by_ring(500);
+        assert_eq!(contest.heat.as_ref().unwrap().bytes, 2500);
+        contest.note_payload(500);
         contest.end_copy();
-        assert!(contest.heat.is_none());
+        contest.begin_copy(700);
+        assert_eq!(contest.heat.as_ref().unwrap().bytes, 700);
     }
 }
