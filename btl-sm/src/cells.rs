@@ -11,7 +11,7 @@ use std::ptr::NonNull;
 
 /// The longest payload in a cell.
 pub const CELL: usize = 32 << 10;
-/// A payload may begin one line in.
+/// A payload may begin anywhere in the first line.
 pub const PITCH: usize = CELL + copy::LINE;
 pub const MOST_CELLS: u32 = 8;
 
@@ -62,8 +62,9 @@ impl Cells {
     /// and its counterpart at the peer use.
     pub unsafe fn new(ours: Stock, theirs: Stock) -> Self {
         let mut held = Vec::with_capacity((ours.count + theirs.count) as usize);
+        // In rising order, so that a copy from one cell reads ahead into the next.
         held.extend(
-            (0..ours.count as u8).map(|index| Held { cell: Cell { stock: 0, index }, warm: 0 }),
+            (0..ours.count as u8).rev().map(|index| Held { cell: Cell { stock: 0, index }, warm: 0 }),
         );
         Self { stocks: [ours, theirs], held, fresh: 0 }
     }
@@ -77,7 +78,7 @@ impl Cells {
     #[inline(always)]
     fn next(&mut self, len: usize) -> Option<(&Held, *mut u8)> {
         // An answer is usually cut like its question, so each part then gets a cell of its own length.
-        if let fresh @ 2.. = std::mem::take(&mut self.fresh).min(MOST_CELLS as usize) {
+        if let fresh @ 2.. = std::mem::take(&mut self.fresh) {
             let settled = self.held.len() - fresh;
             self.held[settled..].reverse();
         }
@@ -89,7 +90,7 @@ impl Cells {
     #[inline(always)]
     pub fn fill(&mut self, payload: &[u8]) -> Option<Ticket> {
         let (_, start) = self.next(payload.len())?;
-        let indent = if copy::would_crawl(start, payload) { copy::LINE } else { 0 };
+        let indent = copy::indent_for(payload);
         // SAFETY: the indent and the payload fit the pitch, and the peer stays out of a held cell.
         let room = unsafe { std::slice::from_raw_parts_mut(start.add(indent), payload.len()) };
         copy::fill(room, payload);

@@ -35,12 +35,14 @@ pub fn lines(start: *const u8, len: usize) -> impl Iterator<Item = *const u8> {
     (0..len.div_ceil(LINE)).map(move |line| start.wrapping_add(LINE * line))
 }
 
-/// Whether [`fill`] would take five times as long as usual. AMD's string move does if it writes
-/// less than a line ahead of where it reads, as seen within a page.
+/// How far into a line the room for `payload` should begin.
+///
+/// AMD's string move takes up to five times as long if it writes less than a line ahead of where it
+/// reads, as seen within a page. Keeping the payload's place in its line rules that out here, and at
+/// a receiver whose buffer is aligned like the sender's.
 #[inline(always)]
-pub fn would_crawl(room: *const u8, payload: &[u8]) -> bool {
-    let lead = room.addr().wrapping_sub(payload.as_ptr().addr()) % 4096;
-    payload.len() >= STRING_MOVE_FROM && (1..LINE).contains(&lead)
+pub fn indent_for(payload: &[u8]) -> usize {
+    if payload.len() >= STRING_MOVE_FROM { payload.as_ptr().addr() % LINE } else { 0 }
 }
 
 /// Fills room in a ring, whose lines the consumer's cache still holds.

@@ -1,6 +1,6 @@
 //! The end of a ring that receives.
 
-use super::{Control, Cursor, INDENTED, INLINE, KIND_SHIFT, Kind, Shape, indent};
+use super::{Control, Cursor, LEN_LIMIT, INLINE, KIND_SHIFT, Kind, Shape, indent};
 use crate::cells::{MOST_CELLS, Stock};
 use crate::copy::{self, LINE};
 use crate::forecast::Forecast;
@@ -54,7 +54,7 @@ impl Consumer {
         if !(shape.slots.is_power_of_two()
             && shape.bulk.is_power_of_two()
             && shape.cells <= MOST_CELLS.into()
-            && (LINE..INDENTED as usize).contains(&(shape.bulk as usize)))
+            && (LINE..LEN_LIMIT as usize).contains(&(shape.bulk as usize)))
         {
             return Err(io::Error::other("its ring has an impossible size"));
         }
@@ -124,7 +124,7 @@ impl Consumer {
         };
         let taken = if let Some(payload) = inline.get(..marked_len as usize) {
             Ok(take(Fragment { header, payload, kind: Kind::Plain }))
-        } else if let Some(payload) = inline.get(..(marked_len % INDENTED) as usize) {
+        } else if let Some(payload) = inline.get(..(marked_len % LEN_LIMIT) as usize) {
             // A ticket stands for a long copy, which hides the miss on the next slot.
             copy::prefetch(std::ptr::from_ref(self.cursor.slot(1)).cast());
             self.forecast = Forecast::default();
@@ -143,7 +143,7 @@ impl Consumer {
         marked_len: u32,
         take: impl FnOnce(&[u8]) -> T,
     ) -> Result<T, Corrupt> {
-        let (indent, len) = (indent(marked_len), (marked_len % INDENTED) as usize);
+        let (indent, len) = (indent(marked_len), (marked_len % LEN_LIMIT) as usize);
         if indent + len > self.cursor.shape.bulk as usize {
             return Err(Corrupt);
         }

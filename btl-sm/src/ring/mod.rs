@@ -23,10 +23,11 @@ use weft_btl::sync::{AtomicU32, AtomicU64};
 /// The longest payload that shares its header's cache line.
 pub const INLINE: usize = 32;
 const PAGE: usize = 4096;
-/// A slot's length has the fragment's [`Kind`] in its top two bits.
+/// A slot's length has the fragment's [`Kind`] in its top two bits, and below them how far into its
+/// room the payload begins.
 const KIND_SHIFT: u32 = 30;
-/// Marks a payload that begins one line into its room.
-const INDENTED: u32 = 1 << 29;
+const INDENT_SHIFT: u32 = 24;
+const LEN_LIMIT: u32 = 1 << INDENT_SHIFT;
 
 /// What a fragment's payload is.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -174,5 +175,5 @@ impl Cursor {
 
 #[inline(always)]
 fn indent(marks: u32) -> usize {
-    if marks & INDENTED == 0 { 0 } else { LINE }
+    (marks >> INDENT_SHIFT) as usize % LINE
 }

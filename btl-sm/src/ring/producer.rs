@@ -1,6 +1,6 @@
 //! The end of a ring that sends.
 
-use super::{Control, Cursor, INDENTED, INLINE, KIND_SHIFT, Kind, Shape, indent};
+use super::{Control, Cursor, INDENT_SHIFT, INLINE, KIND_SHIFT, Kind, Shape, indent};
 use crate::cells::Stock;
 use crate::copy::{self, LINE};
 use crate::segment::Segment;
@@ -133,12 +133,10 @@ impl Producer {
     /// Sends a fragment; false if there is no room.
     #[inline(always)]
     pub fn push(&mut self, header: &Header, payload: &[u8], kind: Kind) -> bool {
-        let is_indented = payload.len() > INLINE
-            && copy::would_crawl(self.cursor.next_bulk(payload.len()).0, payload);
         self.push_with(
             header,
             payload.len(),
-            (kind as u32) << KIND_SHIFT | if is_indented { INDENTED } else { 0 },
+            (kind as u32) << KIND_SHIFT | (copy::indent_for(payload) as u32) << INDENT_SHIFT,
             #[inline(always)]
             |room| copy::fill(room, payload),
         )
