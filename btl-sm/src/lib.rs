@@ -46,9 +46,9 @@ weft_mca::params! {
         #[mca(range = 128..=1 << 20)]
         max_send_size: ByteSize = ByteSize::kib(64),
         /// A longer message is cut into fragments, so that the receiver copies one out while the
-        /// next goes in. They are no longer than this, unless other messages fill the pipeline.
+        /// next goes in. They grow with the message, up to twice this length.
         #[mca(level = 5, range = 128..=1 << 20)]
-        pipelining_from: ByteSize = ByteSize::kib(32),
+        pipelining_from: ByteSize = ByteSize::kib(24),
         /// Shortest message that may be copied straight between processes.
         #[mca(level = 5)]
         min_single_copy_size: ByteSize = ByteSize::kib(512),

@@ -27,17 +27,16 @@ pub struct Attributes {
 impl Attributes {
     /// The length of the fragments for a message of `len` bytes.
     pub fn fragment_len(&self, len: usize) -> usize {
-        const GRAIN: usize = 2048;
+        /// Whole pages, which a transport can lay end to end.
+        const GRAIN: usize = 8 << 10;
         const SHORTEST: usize = 128;
         let longest_whole = self.pipelining_from.clamp(SHORTEST, self.max_send_size);
         if len <= longest_whole {
             return longest_whole;
         }
         // More fragments fill the pipeline sooner, but each has a fixed cost.
-        let best = (len.saturating_mul(6) / self.pipelining_from.max(SHORTEST)).isqrt();
-        // They are equal, since a short last one would cost nearly as much as a full one.
-        let fragments = best.max(len.div_ceil(longest_whole));
-        len.div_ceil(fragments).next_multiple_of(GRAIN).min(longest_whole)
+        let best = (len.saturating_mul(self.pipelining_from.max(SHORTEST)) / 8).isqrt();
+        best.next_multiple_of(GRAIN).min(2 * longest_whole).min(self.max_send_size)
     }
 }
 

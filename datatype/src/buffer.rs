@@ -7,6 +7,7 @@ use weft_btl::copy_bytes;
 
 use crate::layout::{Lease, Repeat};
 use crate::reduce::Combiner;
+use crate::streaming::{STREAMED_FROM, stream};
 use crate::{Bytes, Datatype};
 
 /// Elements at an address. Any range of their packed bytes can be read or written, in any order.
@@ -130,6 +131,17 @@ impl Buffer {
     pub fn unpack(&self, offset: usize, bytes: &[u8]) {
         // SAFETY: `bytes` is readable, and cannot be memory that the buffer may write.
         unsafe { self.unpack_raw(offset, bytes.as_ptr(), bytes.len()) }
+    }
+
+    /// Like [`unpack`](Self::unpack), for one of many parts of a message of `total` bytes.
+    #[inline]
+    pub fn unpack_part(&self, offset: usize, bytes: &[u8], total: usize) {
+        let Some(base) = self.as_contiguous().filter(|_| total >= STREAMED_FROM) else {
+            return self.unpack(offset, bytes);
+        };
+        self.check(offset, bytes.len());
+        // SAFETY: the range lies within the packed bytes, which the constructor's caller vouched for.
+        unsafe { stream(bytes, base.add(offset)) }
     }
 
     /// Copies as many packed bytes as both buffers hold. Their layouts may differ.

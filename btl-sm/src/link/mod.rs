@@ -2,8 +2,9 @@
 
 mod copies;
 
-use crate::cells::Cells;
+use crate::cells::{CELL, Cells};
 use crate::contest::Contest;
+use crate::copy;
 use crate::lobby::Lobby;
 use crate::ring::{Consumer, Corrupt, Fragment, INLINE, Kind, Producer};
 use copies::Copies;
@@ -125,7 +126,7 @@ impl Link {
         len: usize,
     ) -> Result<Sent, Refusal> {
         descriptor.take_only_queue()?;
-        let ticket = self.cells.give_up(0, len).expect("a cell has been lent");
+        let ticket = self.cells.give_up_lent(len).expect("a cell has been lent");
         let is_sent = self.outgoing.push(header, bytemuck::bytes_of(&ticket), Kind::Ticket);
         assert!(is_sent, "the ring had a slot");
         self.announce();
@@ -155,10 +156,14 @@ impl Link {
         for _ in 0..self.incoming.capacity() {
             let Some(popped) = self.incoming.pop(
                 #[inline(always)]
-                |Fragment { header, payload, kind }| {
+                |Fragment { header, payload, kind, next_slot }| {
                     let payload = match kind {
                         Kind::Plain => payload,
-                        Kind::Ticket => self.cells.receive(payload)?,
+                        Kind::Ticket => {
+ let payload = self.cells.receive(payload)?;
+ // A long copy hides that miss. After a short one, it would only get in the peer's way.
+ if payload.len() >= CELL / 2 { copy::prefetch(next_slot); }
+ payload }
                         Kind::Plan => return Ok(self.copies.note_assist(payload)),
                     };
                     let flow = sink.fragment(self.rank, header, payload);

@@ -17,6 +17,8 @@ pub struct Fragment<'a> {
     pub header: &'a Header,
     pub payload: &'a [u8],
     pub kind: Kind,
+    /// The line in which the next fragment will be announced.
+    pub next_slot: *const u8,
 }
 
 /// The producer has written a length that cannot be.
@@ -100,10 +102,10 @@ impl Consumer {
         Tripwire { stamp: (&self.cursor.slot(0).stamp).into(), awaited }
     }
 
-    /// Whether the next fragment, which must be ready, fits its slot.
+    /// Whether the next fragment, which must be ready, has nothing in the ring but its slot.
     #[inline(always)]
     pub fn is_next_short(&self) -> bool {
-        self.cursor.slot(0).len.load(Relaxed) as usize <= INLINE
+        (self.cursor.slot(0).len.load(Relaxed) % LEN_LIMIT) as usize <= INLINE
     }
 
     /// Shows the next fragment to `take`, and then gives its room back.
@@ -122,15 +124,14 @@ impl Consumer {
             1 => Kind::Ticket,
             _ => Kind::Plan,
         };
+        let next_slot = std::ptr::from_ref(self.cursor.slot(1)).cast();
         let taken = if let Some(payload) = inline.get(..marked_len as usize) {
-            Ok(take(Fragment { header, payload, kind: Kind::Plain }))
+            Ok(take(Fragment { header, payload, kind: Kind::Plain, next_slot }))
         } else if let Some(payload) = inline.get(..(marked_len % LEN_LIMIT) as usize) {
-            // A ticket stands for a long copy, which hides the miss on the next slot.
-            copy::prefetch(std::ptr::from_ref(self.cursor.slot(1)).cast());
             self.forecast = Forecast::default();
-            Ok(take(Fragment { header, payload, kind }))
+            Ok(take(Fragment { header, payload, kind, next_slot }))
         } else {
-            self.pop_bulk(marked_len, |payload| take(Fragment { header, payload, kind }))
+            self.pop_bulk(marked_len, |payload| take(Fragment { header, payload, kind, next_slot }))
         };
         self.cursor.position = next;
         self.control().consumed.0[0].store(next, Release);

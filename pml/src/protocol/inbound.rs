@@ -185,7 +185,8 @@ impl Protocol {
             }
             Target::Held(_) => return Err(Violation::OutOfRange),
             Target::Receive { buffer, .. } if offset < buffer.len() => {
-                buffer.unpack(offset, &data[..end.min(buffer.len()) - offset]);
+                let fitting = &data[..end.min(buffer.len()) - offset];
+buffer.unpack_part(offset, fitting, inbound.missing.end());
             }
             Target::Receive { .. } => {}
         }
