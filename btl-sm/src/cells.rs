@@ -145,7 +145,8 @@ mod tests {
 
     fn with_both_ends(count: u32, test: impl FnOnce(&mut [Cells; 2])) {
         let mut memory = [(); 2].map(|()| vec![0u8; count as usize * PITCH + 1]);
-        let [a, b] = memory.each_mut().map(|it| Stock { first: NonNull::from(&mut it[..]).cast(), count });
+        let [a, b] =
+            memory.each_mut().map(|it| Stock { first: NonNull::from(&mut it[..]).cast(), count });
         // SAFETY: the memory is long enough, and outlives both ends.
         test(&mut unsafe { [Cells::new(a, b), Cells::new(b, a)] });
     }

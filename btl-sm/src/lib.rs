@@ -46,7 +46,7 @@ weft_mca::params! {
         #[mca(range = 128..=1 << 20)]
         max_send_size: ByteSize = ByteSize::kib(64),
         /// A longer message is cut into fragments, so that the receiver copies one out while the
-        /// next goes in. They grow with the message, up to twice this length.
+        /// next goes in. Their length is a power of two near this one.
         #[mca(level = 5, range = 128..=1 << 20)]
         pipelining_from: ByteSize = ByteSize::kib(24),
         /// Shortest message that may be copied straight between processes.

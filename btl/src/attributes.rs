@@ -27,16 +27,15 @@ pub struct Attributes {
 impl Attributes {
     /// The length of the fragments for a message of `len` bytes.
     pub fn fragment_len(&self, len: usize) -> usize {
-        /// Whole pages, which a transport can lay end to end.
-        const GRAIN: usize = 8 << 10;
         const SHORTEST: usize = 128;
         let longest_whole = self.pipelining_from.clamp(SHORTEST, self.max_send_size);
-        if len <= longest_whole {
+        if len <= longest_whole || self.pipelining_from >= self.max_send_size {
             return longest_whole;
         }
-        // More fragments fill the pipeline sooner, but each has a fixed cost.
-        let best = (len.saturating_mul(self.pipelining_from.max(SHORTEST)) / 8).isqrt();
-        best.next_multiple_of(GRAIN).min(2 * longest_whole).min(self.max_send_size)
+        // Short fragments fill the pipeline sooner, but each has a fixed cost. A transport can lay
+        // powers of two end to end.
+        let short = 1 << longest_whole.ilog2();
+        if len <= 8 * longest_whole { short } else { self.max_send_size.min(2 * short) }
     }
 }
 

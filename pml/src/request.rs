@@ -215,7 +215,7 @@ impl Requests {
 
     pub fn release(&mut self, request: Request) {
         match self.records.get_mut(request.0) {
-            Some(Record { state: State::Complete(_), .. }) => self.discard(request),
+            Some(Record { state: State::Complete(_), .. }) => drop(self.take(request)),
             Some(record) => record.fate = Fate::Released,
             None => {}
         }

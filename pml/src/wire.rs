@@ -53,6 +53,12 @@ impl Stamp {
         }
     }
 
+    /// Whether a packet has this number, and comes from a peer that keeps no copy of it.
+    #[inline(always)]
+    pub fn is_plain(header: &Header, sequence: u32) -> bool {
+        header.0[0] & STAMP_BITS == u64::from(sequence) << 32 && !Packet::is_unnumbered(header)
+    }
+
     #[inline]
     pub fn apply(self, header: &mut Header) {
         let kept = self.kept_on.map_or(0, |rail| KEPT | u64::from(rail) << 16);

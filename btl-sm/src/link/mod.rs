@@ -160,10 +160,13 @@ impl Link {
                     let payload = match kind {
                         Kind::Plain => payload,
                         Kind::Ticket => {
- let payload = self.cells.receive(payload)?;
- // A long copy hides that miss. After a short one, it would only get in the peer's way.
- if payload.len() >= CELL / 2 { copy::prefetch(next_slot); }
- payload }
+                            let payload = self.cells.receive(payload)?;
+                            // A long copy hides that miss. After a short one, it would only get in the peer's way.
+                            if payload.len() >= CELL / 2 {
+                                copy::prefetch(next_slot);
+                            }
+                            payload
+                        }
                         Kind::Plan => return Ok(self.copies.note_assist(payload)),
                     };
                     let flow = sink.fragment(self.rank, header, payload);

@@ -1,6 +1,6 @@
 //! The end of a ring that receives.
 
-use super::{Control, Cursor, LEN_LIMIT, INLINE, KIND_SHIFT, Kind, Shape, indent};
+use super::{Control, Cursor, INLINE, KIND_SHIFT, Kind, LEN_LIMIT, Shape, indent};
 use crate::cells::{MOST_CELLS, Stock};
 use crate::copy::{self, LINE};
 use crate::forecast::Forecast;

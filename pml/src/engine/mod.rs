@@ -12,8 +12,6 @@ mod routes;
 mod sends;
 mod transmit;
 
-pub(crate) use sends::LONGEST_GATHERED;
-
 use crate::protocol::{ModuleId, Protocol};
 use crate::{Envelope, Pattern, PmlParams};
 use followers::Followers;

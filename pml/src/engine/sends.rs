@@ -1,25 +1,26 @@
 //! Starting sends. Most go straight to a transport, with no request.
 
-use super::transmit::Payload;
-use super::{Engine, Transport};
-use crate::protocol::{Goal, Peer, cost_of};
+use super::Engine;
+use super::pump::outlet;
+use crate::protocol::{Goal, Peer, Via, cost_of};
 use crate::slots::Id;
-use crate::wire::{Extension, Packet, Stamp, plain_eager};
+use crate::wire::{Packet, plain_eager};
 use crate::{Envelope, Pattern, Request, SendMode, Sweep, out_of_line};
-use std::mem::MaybeUninit;
-use std::ops::Range;
 use weft_btl::hint::likely;
-use weft_btl::{Descriptor, Header, Priority, Rank, Sent};
+use weft_btl::{Descriptor, Order, Priority, Rank, Sent};
 use weft_datatype::{Buffer, Bytes};
-
-/// Scattered data up to this length is copied twice, which is quicker than making a request.
-pub(crate) const LONGEST_GATHERED: usize = 2048;
 
 impl Peer {
     /// Whether a message that costs this much can be paid for, and has none to wait behind.
     #[inline(always)]
     fn is_free_for(&self, cost: u64) -> bool {
         likely(self.credit >= cost) && likely(self.envelopes.is_empty())
+    }
+
+    /// Of this rank itself: whether no packet is on its way that another could overtake.
+    #[inline(always)]
+    fn has_looped_back(&self) -> bool {
+        self.sequence.sent == self.sequence.received
     }
 }
 
@@ -68,9 +69,7 @@ impl Engine {
             && self.protocol.posted.is_empty()
             && pattern.envelope().accepts(envelope)
             && self.protocol.peers.known(rank).is_some_and(|peer| {
-                let has_none_ahead =
-                    peer.envelopes.is_empty() && peer.sequence.sent == peer.sequence.received;
-                peer.express_limit > 0 && has_none_ahead
+                peer.express_limit > 0 && peer.envelopes.is_empty() && peer.has_looped_back()
             })
     }
 
@@ -89,8 +88,7 @@ impl Engine {
             return false;
         }
         self.events = self.events.wrapping_add(1);
-        if rank == self.rank && peer.sequence.sent == peer.sequence.received {
-            // Nothing is on its way that this could overtake.
+        if rank == self.rank && peer.has_looped_back() {
             peer.credit -= cost;
             let protocol = &mut self.protocol;
             out_of_line(move || protocol.on_eager(rank, envelope, bytes, &mut Goal::Everything));
@@ -116,16 +114,6 @@ impl Engine {
         buffer: Buffer,
         mode: SendMode,
     ) -> Request {
-        if mode == SendMode::Standard
-            && buffer.as_contiguous().is_none()
-            && buffer.len() <= LONGEST_GATHERED
-        {
-            let mut room = [MaybeUninit::uninit(); LONGEST_GATHERED];
-            let packed = buffer.pack_uninit(0, &mut room[..buffer.len()]);
-            if self.send_express(rank, envelope, packed, self.holds_sends) {
-                return Request::SENT;
-            }
-        }
         if let Some(request) = self.push_at_once(rank, envelope, &buffer, mode) {
             return request;
         }
@@ -154,37 +142,30 @@ impl Engine {
     ) -> Option<Request> {
         let (len, send) = (message.len(), self.protocol.outbound.next_key());
         let peer = self.protocol.peers.known(rank).filter(|peer| peer.express_limit > 0)?;
-        let Transport { btl, attributes, .. } =
-            &mut self.transports[usize::from(peer.express_module)];
+        let via = Via { module: peer.express_module, order: Order::NO_ORDER };
+        let attributes = &self.transports[usize::from(via.module)].attributes;
         let is_eager = len <= attributes.eager_limit;
         let fragment =
             (is_eager && peer.is_free_for(cost_of(len))).then(|| attributes.fragment_len(len))?;
         let synchronous = mode == SendMode::Synchronous;
-        let mut push = |(mut header, extension): (Header, Extension),
-                        range: Range<usize>,
-                        priority| {
-            Stamp { sequence: peer.sequence.sent as u32, ..Stamp::default() }.apply(&mut header);
-            let to = Descriptor { may_hold: self.holds_sends, ..Descriptor::new(rank, priority) };
-            let payload = Payload { extension: extension.bytes(), message, range };
-            self.unflushed |= payload.send(&mut **btl, to, &header).ok()? == Sent::Queued;
-            peer.sequence.sent += 1;
-            Some(payload.range.end)
-        };
-        let (first, carried) = Packet::beginning(envelope, len, send, synchronous, fragment);
-        let mut pushed = push(first.encode(), 0..carried, Priority::High)?;
-        while pushed < len
-            && let part = (Packet::Data { receive: Id::NONE, offset: pushed })
-            && let Some(end) =
-                push(part.encode(), pushed..len.min(pushed + fragment), Priority::Bulk)
-        {
+        let mut outlet = outlet!(self, rank);
+        let (first, mut pushed) = Packet::beginning(envelope, len, send, synchronous, fragment);
+        outlet.numbered(&first, message, 0..pushed, via, Priority::High).ok()?;
+        while pushed < len {
+            let part = Packet::Data { receive: Id::NONE, offset: pushed };
+            let end = len.min(pushed + fragment);
+            let Ok(()) = outlet.numbered(&part, message, pushed..end, via, Priority::Bulk) else {
+                break;
+            };
             pushed = end;
         }
-        self.events = self.events.wrapping_add(1);
-        if synchronous || pushed < len {
-            return Some(self.protocol.adopt_pushed(rank, envelope, message.clone(), mode, pushed));
-        }
-        peer.credit -= cost_of(len);
+        outlet.peer.credit -= cost_of(len);
         self.protocol.peers.unsettled |= self.unflushed;
-        Some(Request::SENT)
+        self.stir();
+        Some(if synchronous || pushed < len {
+            self.protocol.adopt_pushed(rank, envelope, message.clone(), mode, pushed)
+        } else {
+            Request::SENT
+        })
     }
 }

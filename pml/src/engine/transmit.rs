@@ -19,10 +19,10 @@ pub(super) struct Outlet<'a> {
 }
 
 /// A packet's extension, and then a range of a message.
-pub(super) struct Payload<'a> {
-    pub extension: &'a [u8],
-    pub message: &'a Buffer,
-    pub range: Range<usize>,
+struct Payload<'a> {
+    extension: &'a [u8],
+    message: &'a Buffer,
+    range: Range<usize>,
 }
 
 impl Payload<'_> {
@@ -39,7 +39,7 @@ impl Payload<'_> {
     }
 
     #[inline(always)]
-    pub fn send(
+    fn send(
         &self,
         btl: &mut dyn Btl,
         mut to: Descriptor,
@@ -128,7 +128,8 @@ impl Outlet<'_> {
         Ok(end)
     }
 
-    fn numbered(
+    /// Sends a packet, with a range of a message, as the next in the sequence.
+    pub fn numbered(
         &mut self,
         packet: &Packet,
         message: &Buffer,

@@ -225,7 +225,7 @@ impl Pml {
             buffer,
             #[inline(always)]
             move |engine, bytes| engine.isend_express(peer, envelope, bytes, mode),
-            move |engine, buffer| engine.isend(peer, envelope, buffer, mode),
+            move |engine, buffer| engine.send_in_turn(peer, envelope, buffer, mode),
         )
     }
 
@@ -253,7 +253,10 @@ impl Pml {
             Err(buffer) => return out_of_line(move || in_full(&mut self.lock(), buffer)),
         };
         let Some(mut guard) = self.lock_if_favoured() else {
-            return out_of_line(move || in_full(&mut self.lock(), bytes.into()));
+            return out_of_line(move || {
+                let engine = &mut self.lock();
+                express(engine, bytes).unwrap_or_else(|| in_full(engine, bytes.into()))
+            });
         };
         let Some(request) = express(&mut guard, bytes) else {
             return out_of_line(move || in_full(&mut *{ guard }, bytes.into()));

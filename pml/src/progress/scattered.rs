@@ -4,11 +4,13 @@
 //! that missed the cache.
 
 use super::Pml;
-use crate::engine::LONGEST_GATHERED;
 use crate::{Envelope, Pattern, SendMode, Status};
 use std::mem::MaybeUninit;
 use weft_btl::Rank;
 use weft_datatype::{Buffer, Bytes};
+
+/// Scattered data up to this length is copied twice, which is quicker than making a request.
+const LONGEST_GATHERED: usize = 2048;
 
 /// Begins at a cache line, so that no wide move of a short message is split.
 #[repr(align(64))]

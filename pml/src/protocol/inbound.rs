@@ -186,7 +186,7 @@ impl Protocol {
             Target::Held(_) => return Err(Violation::OutOfRange),
             Target::Receive { buffer, .. } if offset < buffer.len() => {
                 let fitting = &data[..end.min(buffer.len()) - offset];
-buffer.unpack_part(offset, fitting, inbound.missing.end());
+                buffer.unpack_part(offset, fitting, inbound.missing.end());
             }
             Target::Receive { .. } => {}
         }

@@ -69,7 +69,20 @@ impl Protocol {
         if self.peers.get(rank).lost {
             return self.requests.completed(Status::empty(envelope, Outcome::PeerLost(rank)));
         }
-        let request = self.requests.begin(State::Running);
+        let (request, send) = self.begin_outbound(rank, envelope, buffer, mode);
+        self.peers.wake(rank).envelopes.push_back(send);
+        request
+    }
+
+    #[inline(always)]
+    fn begin_outbound(
+        &mut self,
+        rank: Rank,
+        envelope: Envelope,
+        buffer: Buffer,
+        mode: SendMode,
+    ) -> (Request, Id) {
+        let request = self.requests.begin(State::Sending(self.outbound.next_key()));
         let send = self.outbound.insert(Outbound {
             request,
             peer: rank,
@@ -84,13 +97,13 @@ impl Protocol {
             answered: false,
             cancel_wanted: false,
         });
-        *self.requests.state(request).expect("it has just begun") = State::Sending(send);
         self.sends_in_flight += 1;
-        self.peers.wake(rank).envelopes.push_back(send);
-        request
+        (request, send)
     }
 
-    /// Takes over a send whose first `pushed` bytes have left, while its peer had none queued.
+    /// Takes over a paid-for send whose first `pushed` bytes have left, while its peer had none
+    /// queued. It must be synchronous, or have more to push.
+    #[inline(always)]
     pub fn adopt_pushed(
         &mut self,
         rank: Rank,
@@ -99,9 +112,14 @@ impl Protocol {
         mode: SendMode,
         pushed: usize,
     ) -> Request {
-        let send = self.outbound.next_key();
-        let request = self.send(rank, envelope, buffer, mode);
-        self.on_offered(send, Terms::Pushed { synchronous: mode == SendMode::Synchronous }, pushed);
+        let is_whole = pushed == buffer.len();
+        let (request, send) = self.begin_outbound(rank, envelope, buffer, mode);
+        let outbound = &mut self.outbound[send];
+        (outbound.answered, outbound.delivery) = (mode != SendMode::Synchronous, Delivery::Eager);
+        outbound.phase = if is_whole { Phase::Offered } else { Phase::Pushing(pushed) };
+        if !is_whole {
+            self.peers.wake(rank).envelopes.push_back(send);
+        }
         request
     }
 

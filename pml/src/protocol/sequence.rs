@@ -4,6 +4,7 @@
 //! go again if its rail fails. The receiver drops what it has seen before.
 
 use super::{ModuleId, Protocol};
+use crate::out_of_line;
 use crate::wire::{Packet, Stamp, Violation};
 use std::collections::{BTreeMap, VecDeque};
 use weft_btl::{Header, Rank};
@@ -138,14 +139,25 @@ impl Sequence {
 impl Protocol {
     /// Takes any packet, in any order.
     #[inline(never)]
+    #[inline(always)]
     pub fn on_packet(&mut self, rank: Rank, incoming: Incoming) {
-        if !self.peers.get(rank).lost
-            && let Err(violation) = self.restore_order(rank, incoming)
+        let peer = self.peers.get(rank);
+        let taken = if peer.is_in_step()
+            && Stamp::is_plain(incoming.header, peer.sequence.received as u32)
         {
-            self.lose_peer(rank, violation.to_string());
+            peer.sequence.received += 1;
+            self.dispatch(rank, incoming)
+        } else if peer.lost {
+            return;
+        } else {
+            self.restore_order(rank, incoming)
+        };
+        if let Err(violation) = taken {
+            out_of_line(move || self.lose_peer(rank, violation.to_string()));
         }
     }
 
+    #[inline(never)]
     fn restore_order(&mut self, rank: Rank, incoming: Incoming) -> Result<(), Violation> {
         let stamp = Stamp::of(incoming.header);
         let peer = self.peers.get(rank);
