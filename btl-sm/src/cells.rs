@@ -16,6 +16,9 @@ pub const PITCH: usize = CELL + copy::LINE;
 /// In one stock.
 pub const MOST_CELLS: u32 = 32;
 
+/// This much of a payload is asked for while its receive is still being found.
+const FETCHED_AT_ONCE: usize = 256;
+
 /// The cells that one end began with.
 #[derive(Clone, Copy)]
 pub struct Stock {
@@ -128,6 +131,7 @@ impl Cells {
         if count == 0 || indent >= copy::LINE || self.held & bits(first, count) != 0 {
             return Err(Corrupt);
         }
+        copy::lines(start, FETCHED_AT_ONCE.min(len as usize)).for_each(copy::prefetch);
         self.held |= bits(first, count);
         self.warm[first as usize] = len;
         if std::mem::take(&mut self.has_sent) {

@@ -2,7 +2,7 @@
 
 mod copies;
 
-use crate::cells::{CELL, Cells};
+use crate::cells::Cells;
 use crate::contest::Contest;
 use crate::copy;
 use crate::lobby::Lobby;
@@ -18,6 +18,9 @@ use weft_btl::{Descriptor, Flow, Header, Order, Rank, Refusal, Sent, Sink};
 
 /// A ring that stays full for this long has no one reading it.
 const NEGLECT: Duration = Duration::from_millis(1);
+
+/// Copying this much takes longer than a cache miss.
+const LONG_COPY: usize = 4096;
 
 /// This many fragments in a row, with none sent back, are a stream.
 const STREAM: u32 = 8;
@@ -159,18 +162,20 @@ impl Link {
                 |Fragment { header, payload, kind, next_slot }| {
                     let payload = match kind {
                         Kind::Plain => payload,
-                        Kind::Ticket => {
-                            let payload = self.cells.receive(payload)?;
-                            // A long copy hides that miss. After a short one, it would only get in the peer's way.
-                            if payload.len() >= CELL / 2 {
-                                copy::prefetch(next_slot);
-                            }
-                            payload
-                        }
+                        Kind::Ticket => self.cells.receive(payload)?,
                         Kind::Plan => return Ok(self.copies.note_assist(payload)),
                     };
+                    // A long copy hides the miss on the next slot, and a bare header is often the word
+                    // that an answer is coming. Any other look would only get in the peer's way.
+                    if payload.len().wrapping_sub(1) >= LONG_COPY {
+                        copy::prefetch(next_slot);
+                    }
                     let flow = sink.fragment(self.rank, header, payload);
                     if payload.len() > INLINE {
+                        // Any sooner, and the peer would have the line back before the payload is in.
+                        if kind == Kind::Ticket {
+                            self.outgoing.prepare();
+                        }
                         self.contest.note_payload(payload.len());
                     }
                     Ok(flow)
