@@ -20,7 +20,7 @@ use weft_btl::{Descriptor, Flow, Header, Order, Rank, Refusal, Sent, Sink};
 const NEGLECT: Duration = Duration::from_millis(1);
 
 /// Copying this much takes longer than a cache miss.
-const LONG_COPY: usize = 4096;
+const LONG_COPY: usize = 8192;
 
 /// This many fragments in a row, with none sent back, are a stream.
 const STREAM: u32 = 8;
@@ -150,11 +150,7 @@ impl Link {
     /// Delivers what has arrived, up to a ringful; `Enough` if the sink said so.
     #[inline(always)]
     pub fn deliver(&mut self, sink: &mut dyn Sink) -> Result<Flow, Corrupt> {
-        // Short messages are often answered, and claiming the line takes longer than the answer.
         let is_short = self.incoming.is_next_short();
-        if is_short {
-            self.outgoing.prepare();
-        }
         let mut flow = Flow::Continue;
         for _ in 0..self.incoming.capacity() {
             let Some(popped) = self.incoming.pop(
@@ -167,15 +163,11 @@ impl Link {
                     };
                     // A long copy hides the miss on the next slot, and a bare header is often the word
                     // that an answer is coming. Any other look would only get in the peer's way.
-                    if payload.len().wrapping_sub(1) >= LONG_COPY {
+                    if payload.is_empty() || kind == Kind::Ticket && payload.len() >= LONG_COPY {
                         copy::prefetch(next_slot);
                     }
                     let flow = sink.fragment(self.rank, header, payload);
                     if payload.len() > INLINE {
-                        // Any sooner, and the peer would have the line back before the payload is in.
-                        if kind == Kind::Ticket {
-                            self.outgoing.prepare();
-                        }
                         self.contest.note_payload(payload.len());
                     }
                     Ok(flow)
@@ -188,7 +180,11 @@ impl Link {
                 break;
             }
         }
-        if !is_short {
+        if is_short {
+            // It is often answered, and claiming the line takes longer than the answer. Any sooner,
+            // and the peer would have it back by then.
+            self.outgoing.prepare();
+        } else {
             self.keep_distance(flow);
         }
         self.light_fence();

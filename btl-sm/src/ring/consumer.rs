@@ -102,10 +102,10 @@ impl Consumer {
         Tripwire { stamp: (&self.cursor.slot(0).stamp).into(), awaited }
     }
 
-    /// Whether the next fragment, which must be ready, fits its slot.
+    /// Whether the next fragment, which must be ready, has nothing in the ring but its slot.
     #[inline(always)]
     pub fn is_next_short(&self) -> bool {
-        self.cursor.slot(0).len.load(Relaxed) as usize <= INLINE
+        (self.cursor.slot(0).len.load(Relaxed) % LEN_LIMIT) as usize <= INLINE
     }
 
     /// Shows the next fragment to `take`, and then gives its room back.
