@@ -118,6 +118,11 @@ static void send_one_by_one(void) {
         else MPI_Recv(in + i * size, size, MPI_BYTE, 1, DATA, WORLD, NO_STATUS);
 }
 
+static void send_and_confirm(void) {
+    if (rank == 1) MPI_Send(out, size, MPI_BYTE, 0, DATA, WORLD), MPI_Recv(NULL, 0, MPI_BYTE, 0, TAKEN, WORLD, NO_STATUS);
+    else MPI_Recv(in, size, MPI_BYTE, 1, DATA, WORLD, NO_STATUS), MPI_Send(NULL, 0, MPI_BYTE, 1, TAKEN, WORLD);
+}
+
 static void swap_windows(void) { MPI_Waitall(post(post(0, other, 0), other, 1), requests, MPI_STATUSES_IGNORE); }
 
 static void shift(void) {
@@ -128,6 +133,7 @@ static void shift(void) {
 /* Every other rank sends to rank 0. */
 static double stream(void) { return timed(gather_windows, window * (ranks - 1)); }
 static double blocking_stream(void) { return timed(send_one_by_one, window); }
+static double confirmed(void) { return timed(send_and_confirm, 1); }
 static double both_ways(void) { return timed(swap_windows, 2 * window); }
 static double ring(void) { return timed(shift, 1); }
 
@@ -186,7 +192,7 @@ static const struct {
     PATTERN(latency), PATTERN(touched),    PATTERN(wildcard),        PATTERN(synchronous),
     PATTERN(strided), PATTERN(persistent), PATTERN(stream),          PATTERN(both_ways),
     PATTERN(ring),    PATTERN(deep_queue), PATTERN(beside_receives), PATTERN(beside_communicators),
-    PATTERN(beside_peers), PATTERN(blocking_stream),
+    PATTERN(beside_peers), PATTERN(blocking_stream), PATTERN(confirmed),
 };
 
 static void run(int pattern, int bytes) {
