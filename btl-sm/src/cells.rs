@@ -70,6 +70,11 @@ impl Cells {
         Self { stocks: [ours, theirs], held, next: 0, has_sent: true, warm: [0; _] }
     }
 
+    #[inline(always)]
+    pub fn holds_any(&self) -> bool {
+        self.held != 0
+    }
+
     /// The address of `count` cells from `first` on, if they all lie in one stock.
     #[inline(always)]
     fn start(&self, first: u32, count: u32) -> Option<*mut u8> {

@@ -97,8 +97,8 @@ impl Link {
         payload: &[u8],
     ) -> Result<Sent, Refusal> {
         descriptor.clone().take_only_queue()?;
-        let is_long = payload.len() > INLINE;
-        if !(is_long && self.push_in_cell(header, payload)
+        let tries_cells = payload.len() > INLINE && self.cells.holds_any();
+        if !(tries_cells && self.push_in_cell(header, payload)
             || self.outgoing.push(header, payload, Kind::Plain))
         {
             return Err(self.refuse());

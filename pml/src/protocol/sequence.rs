@@ -138,7 +138,6 @@ impl Sequence {
 
 impl Protocol {
     /// Takes any packet, in any order.
-    #[inline(never)]
     #[inline(always)]
     pub fn on_packet(&mut self, rank: Rank, incoming: Incoming) {
         let peer = self.peers.get(rank);
