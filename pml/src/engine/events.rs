@@ -16,6 +16,14 @@ struct Inlet<'a> {
 
 impl Inlet<'_> {
     #[inline(never)]
+    fn take_message(&mut self, rank: Rank, header: &Header, payload: &[u8]) -> Flow {
+        match self.protocol.take_express(rank, header, payload, self.goal) {
+            Some(is_enough) => flow(is_enough),
+            None => self.take_any(rank, header, payload),
+        }
+    }
+
+    #[inline(never)]
     fn take_any(&mut self, rank: Rank, header: &Header, payload: &[u8]) -> Flow {
         flow(
             if let Some(peer) = self.protocol.peers.known(rank)
@@ -32,7 +40,7 @@ impl Inlet<'_> {
 
     #[inline(never)]
     fn take_note(&mut self, rank: Rank, header: &Header, payload: &[u8]) -> Flow {
-        if !self.protocol.on_plain_note(rank, header, payload) {
+        if self.protocol.take_express_note(rank, header, payload).is_none() {
             return self.take_any(rank, header, payload);
         }
         self.goal.close();
@@ -62,12 +70,10 @@ fn flow(is_enough: bool) -> Flow {
 
 impl Sink for Inlet<'_> {
     fn fragment(&mut self, rank: Rank, header: &Header, payload: &[u8]) -> Flow {
-        match self.protocol.take_express(rank, header, payload, self.goal) {
-            Some(is_enough) => flow(is_enough),
-            None if Note::kind_of(header) >= Note::FIRST_KIND => {
-                self.take_note(rank, header, payload)
-            }
-            None => self.take_any(rank, header, payload),
+        if Note::kind_of(header) >= Note::FIRST_KIND {
+            self.take_note(rank, header, payload)
+        } else {
+            self.take_message(rank, header, payload)
         }
     }
 

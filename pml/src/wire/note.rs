@@ -106,10 +106,17 @@ impl Note {
         header.0[0] as u8
     }
 
-    /// Whether this is the header of the note numbered `sequence`, from a peer with one rail.
+    /// Decodes a note of this `kind`, if it has the number `sequence` and its sender has one rail.
     #[inline(always)]
-    pub fn is_plain(header: &Header, sequence: u32) -> bool {
-        header.0[0] >> 8 == u64::from(sequence) << 24 && header.0[0] as u8 >= Self::FIRST_KIND
+    pub fn as_plain(
+        &Header([first, a, b]): &Header,
+        kind: u8,
+        sequence: u32,
+        payload: &mut &[u8],
+    ) -> Option<Self> {
+        // A constant kind leaves little of the decoder.
+        let is_plain = first == super::plain::first_word(kind, sequence);
+        is_plain.then(|| Self::decode(&Header([kind.into(), a, b]), payload))?.ok()
     }
 
     /// Whether a put and its signal both begin in the first 4 GiB of their region.

@@ -7,7 +7,7 @@ use crate::slots::Id;
 use weft_btl::Header;
 
 #[inline(always)]
-fn first_word(kind: u8, sequence: u32) -> u64 {
+pub(super) fn first_word(kind: u8, sequence: u32) -> u64 {
     u64::from(sequence) << 32 | u64::from(kind)
 }
 

@@ -8,6 +8,7 @@ use crate::{Fault, HOLD_LIMIT, Handler, Landing, PAYLOADS, Pattern};
 use rustc_hash::FxHashMap;
 use std::any::Any;
 use std::mem;
+use weft_btl::hint::usually;
 use weft_btl::{Rank, copy_bytes};
 use weft_datatype::Buffer;
 
@@ -18,7 +19,7 @@ pub(crate) fn window_cost(len: usize) -> u64 {
 }
 
 #[derive(Clone, Copy)]
-struct Letter {
+pub(super) struct Letter {
     source: Rank,
     /// The handler's place on the desk.
     handler: u32,
@@ -32,21 +33,38 @@ struct Letter {
     cost: u64,
 }
 
+impl Letter {
+    /// For a message whose header and data are `bytes`. It still names its handler by id.
+    #[inline(always)]
+    pub fn short(
+        source: Rank,
+        handler: u32,
+        header_len: usize,
+        call: Id,
+        bytes: &[u8],
+    ) -> Result<Self, Violation> {
+        let data_len = bytes.len().checked_sub(header_len).ok_or(Violation::WrongLength)?;
+        let cost = window_cost(bytes.len());
+        Ok(Self { source, handler, call, header_len, data_len, payload: None, cost })
+    }
+}
+
 #[derive(Default)]
-struct Mailbox {
+pub(super) struct Mailbox {
     letters: Vec<Letter>,
     bytes: Vec<u8>,
 }
 
 impl Mailbox {
     #[inline(always)]
-    fn push(&mut self, letter: Letter, bytes: &[u8]) {
+    pub fn push(&mut self, letter: Letter, bytes: &[u8]) {
         self.letters.push(letter);
         self.bytes.reserve(bytes.len());
-        // SAFETY: there is room for the bytes at the end, and they are written before they count.
+        // SAFETY: there is room for the bytes at the end, and they are written before any is read.
         unsafe {
-            copy_bytes(bytes.as_ptr(), self.bytes.as_mut_ptr().add(self.bytes.len()), bytes.len());
+            let end = self.bytes.as_mut_ptr().add(self.bytes.len());
             self.bytes.set_len(self.bytes.len() + bytes.len());
+            copy_bytes(bytes.as_ptr(), end, bytes.len());
         }
     }
 }
@@ -162,14 +180,21 @@ impl Mail {
         mem::forget(self.desk.replace(desk));
     }
 
-    #[inline(always)]
     fn place_of(&mut self, id: u32) -> Option<u32> {
-        match self.latest {
-            Some((latest, place)) if latest == id => Some(place),
-            _ => {
-                crate::out_of_line(move || Some(self.latest.insert((id, *self.places.get(&id)?)).1))
-            }
-        }
+        Some(self.latest.insert((id, *self.places.get(&id)?)).1)
+    }
+
+    /// The box that a letter for the latest handler fits as it is, and that letter with the
+    /// handler's place for its id.
+    #[inline(always)]
+    pub(super) fn express_room_for(&mut self, letter: Letter) -> Option<(&mut Mailbox, Letter)> {
+        let (id, handler) = self.latest?;
+        usually(id == letter.handler)?;
+        let batch = &mut self.desk.as_deref_mut()?.batch;
+        usually(batch.letters.len() != batch.letters.capacity())?;
+        usually(letter.header_len + letter.data_len <= batch.bytes.capacity() - batch.bytes.len())?;
+        self.has_work = true;
+        Some((batch, Letter { handler, ..letter }))
     }
 }
 
@@ -219,24 +244,6 @@ impl Desk {
 }
 
 impl Protocol {
-    #[inline(always)]
-    pub(super) fn on_short(
-        &mut self,
-        source: Rank,
-        handler: u32,
-        header_len: usize,
-        call: Id,
-        bytes: &[u8],
-    ) -> Result<(), Violation> {
-        let data_len = bytes.len().checked_sub(header_len).ok_or(Violation::WrongLength)?;
-        let cost = window_cost(bytes.len());
-        self.sort(
-            Letter { source, handler, call, header_len, data_len, payload: None, cost },
-            bytes,
-        );
-        Ok(())
-    }
-
     pub(super) fn on_long(
         &mut self,
         source: Rank,
@@ -250,11 +257,10 @@ impl Protocol {
     }
 
     /// Takes a letter that still names its handler by id.
-    #[inline(always)]
-    fn sort(&mut self, letter: Letter, bytes: &[u8]) {
+    pub(super) fn sort(&mut self, letter: Letter, bytes: &[u8]) {
         let mail = &mut self.remote.mail;
         let Some(handler) = mail.place_of(letter.handler) else {
-            return crate::out_of_line(move || self.hold(letter, bytes));
+            return self.hold(letter, bytes);
         };
         mail.inbox().batch.push(Letter { handler, ..letter }, bytes);
     }

@@ -26,13 +26,14 @@ pub(crate) use target::Reply;
 use super::Protocol;
 use crate::slots::{Id, Slots};
 use crate::wire::{Note, Violation};
-use crate::{Fault, Memory, out_of_line};
-use mail::Mail;
+use crate::{Fault, Memory};
+use mail::{Letter, Mail};
 use origin::Call;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::sync::Arc;
-use target::Exposed;
+use target::{Exposed, land};
+use weft_btl::hint::usually;
 use weft_btl::{Header, Key, Rank};
 
 /// How much a rank may have sent to one peer's handlers that they have not dealt with.
@@ -115,40 +116,42 @@ impl Dealings {
 }
 
 impl Protocol {
-    /// Takes a note that is next in its sequence with less ado than any packet; false if it is not.
+    /// Takes a short message for the latest handler, or a signal for the latest region, if that is
+    /// next in its sequence. Like the other shortcuts, it does all of its job or nothing.
     #[inline(always)]
-    pub fn on_plain_note(&mut self, rank: Rank, header: &Header, payload: &[u8]) -> bool {
-        let Some(peer) = self.peers.known(rank) else { return false };
-        let sequence = &mut peer.sequence;
-        if !Note::is_plain(header, sequence.received as u32) || sequence.has_early() || peer.lost {
-            return false;
+    pub fn take_express_note(
+        &mut self,
+        rank: Rank,
+        header: &Header,
+        mut payload: &[u8],
+    ) -> Option<()> {
+        let peer = self.peers.known(rank)?;
+        usually(peer.is_in_step())?;
+        let sequence = peer.sequence.received as u32;
+        if let Some(Note::Short { handler, header_len, call }) =
+            Note::as_plain(header, Note::SHORT, sequence, &mut payload)
+        {
+            let letter = Letter::short(rank, handler, header_len.into(), call, payload).ok()?;
+            let (mailbox, letter) = self.remote.mail.express_room_for(letter)?;
+            peer.sequence.received += 1;
+            mailbox.push(letter, payload);
+        } else if let Some(Note::Put(place, signal)) =
+            Note::as_plain(header, Note::LOW_SIGNAL, sequence, &mut payload)
+        {
+            let (_, memory) =
+                self.remote.latest.as_ref().filter(|(name, _)| *name == place.region)?;
+            land(memory, place.offset, signal, payload)?;
+            peer.sequence.received += 1;
+        } else {
+            return None;
         }
-        sequence.received += 1;
-        // Each copy is compiled for the kinds that reach it, and so the first two are short.
-        match Note::kind_of(header) {
-            Note::SHORT => self.take_note(rank, header, payload),
-            Note::LOW_SIGNAL => self.take_note(rank, header, payload),
-            _ => out_of_line(move || self.take_note(rank, header, payload)),
-        }
-        true
+        Some(())
     }
 
-    #[inline(always)]
-    fn take_note(&mut self, rank: Rank, header: &Header, mut payload: &[u8]) {
-        let taken = match Note::decode(header, &mut payload) {
-            Ok(note) => self.on_note(rank, note, payload),
-            Err(violation) => Err(violation),
-        };
-        if let Err(violation) = taken {
-            out_of_line(move || self.lose_peer(rank, violation.to_string()));
-        }
-    }
-
-    #[inline(always)]
     pub(super) fn on_note(&mut self, rank: Rank, note: Note, data: &[u8]) -> Result<(), Violation> {
         match note {
             Note::Short { handler, header_len, call } => {
-                self.on_short(rank, handler, header_len.into(), call, data)?;
+                self.sort(Letter::short(rank, handler, header_len.into(), call, data)?, data);
             }
             Note::Long { handler, call, len, tag } => {
                 self.on_long(rank, handler, call, (len, tag), data)

@@ -33,6 +33,19 @@ pub(crate) enum Reply {
     },
 }
 
+/// Writes all of a put, or nothing.
+#[inline(always)]
+pub(super) fn land(
+    memory: &Memory,
+    offset: usize,
+    signal: Option<Signal>,
+    data: &[u8],
+) -> Option<()> {
+    let Some(signal) = signal else { return memory.write(offset, data) };
+    let flag = memory.word(signal.offset)?;
+    memory.write(offset, data).map(|()| flag.store(signal.value, Release))
+}
+
 impl Protocol {
     /// Opens `memory` to all peers, and answers the serial of its name.
     pub fn expose(&mut self, memory: Arc<Memory>) -> u64 {
@@ -78,31 +91,18 @@ impl Protocol {
         self.remote.exposed.get(&place.region).map(|region| &region.memory)
     }
 
-    #[inline(always)]
     pub(super) fn on_put(&mut self, rank: Rank, place: Place, signal: Option<Signal>, data: &[u8]) {
-        if self.land(place, signal, data).is_none() {
+        let memory = self.make_latest(place.region);
+        if memory.and_then(|memory| land(memory, place.offset, signal, data)).is_none() {
             self.refuse(rank, Id::NONE, Fault::BadKey);
         }
     }
 
-    /// Writes all of a put, or nothing.
-    #[inline(always)]
-    fn land(&mut self, place: Place, signal: Option<Signal>, data: &[u8]) -> Option<()> {
-        let memory = match &self.remote.latest {
-            Some((name, memory)) if *name == place.region => &**memory,
-            _ => self.make_latest(place.region)?,
-        };
-        let Some(Signal { offset, value }) = signal else {
-            return memory.write(place.offset, data);
-        };
-        let flag = memory.word(offset)?;
-        memory.write(place.offset, data).map(|()| flag.store(value, Release))
-    }
-
-    #[inline(never)]
     fn make_latest(&mut self, name: u64) -> Option<&Memory> {
-        let memory = self.remote.exposed.get(&name)?.memory.clone();
-        Some(&self.remote.latest.insert((name, memory)).1)
+        if self.remote.latest.as_ref().is_none_or(|(latest, _)| *latest != name) {
+            self.remote.latest = Some((name, self.remote.exposed.get(&name)?.memory.clone()));
+        }
+        self.remote.latest.as_ref().map(|(_, memory)| &**memory)
     }
 
     pub(super) fn on_get(&mut self, rank: Rank, place: Place, len: usize, call: Id) {
