@@ -150,11 +150,11 @@ fn signals(weft: &Weft) -> Result {
 fn active_messages(weft: &Weft) -> Result {
     let (world, endpoint) = (weft.world(), weft.endpoint());
     let rounds = endpoint.counter();
-    let ended = rounds.clone();
+    let (ended, other) = (rounds.clone(), 1 - world.rank());
     endpoint.register(1, move |message: Message| {
         let left: u64 = weft::from_bytes(message.data).unwrap();
         if left > 0 {
-            endpoint.send(message.source, 1, &[], weft::as_bytes(&[left - 1])).unwrap();
+            endpoint.send(other, 1, &[], weft::as_bytes(&[left - 1])).unwrap();
         }
         if left < 2 {
             ended.add(1);

@@ -50,21 +50,21 @@ impl Letter {
 }
 
 #[derive(Default)]
-pub(super) struct Mailbox {
+struct Mailbox {
     letters: Vec<Letter>,
     bytes: Vec<u8>,
 }
 
 impl Mailbox {
     #[inline(always)]
-    pub fn push(&mut self, letter: Letter, bytes: &[u8]) {
-        self.letters.push(letter);
+    fn push(&mut self, letter: Letter, bytes: &[u8]) {
         self.bytes.reserve(bytes.len());
-        // SAFETY: there is room for the bytes at the end, and they are written before any is read.
+        self.letters.push(letter);
+        // SAFETY: there is room for the bytes at the end, and they are written before they count.
         unsafe {
-            let end = self.bytes.as_mut_ptr().add(self.bytes.len());
-            self.bytes.set_len(self.bytes.len() + bytes.len());
-            copy_bytes(bytes.as_ptr(), end, bytes.len());
+            let len = self.bytes.len();
+            copy_bytes(bytes.as_ptr(), self.bytes.as_mut_ptr().add(len), bytes.len());
+            self.bytes.set_len(len + bytes.len());
         }
     }
 }
@@ -184,17 +184,17 @@ impl Mail {
         Some(self.latest.insert((id, *self.places.get(&id)?)).1)
     }
 
-    /// The box that a letter for the latest handler fits as it is, and that letter with the
-    /// handler's place for its id.
+    /// Takes a letter for the latest handler, if the desk has room for it.
     #[inline(always)]
-    pub(super) fn express_room_for(&mut self, letter: Letter) -> Option<(&mut Mailbox, Letter)> {
+    pub(super) fn take_express(&mut self, letter: Letter, bytes: &[u8]) -> Option<()> {
         let (id, handler) = self.latest?;
         usually(id == letter.handler)?;
         let batch = &mut self.desk.as_deref_mut()?.batch;
         usually(batch.letters.len() != batch.letters.capacity())?;
-        usually(letter.header_len + letter.data_len <= batch.bytes.capacity() - batch.bytes.len())?;
+        usually(bytes.len() <= batch.bytes.capacity().wrapping_sub(batch.bytes.len()))?;
+        batch.push(Letter { handler, ..letter }, bytes);
         self.has_work = true;
-        Some((batch, Letter { handler, ..letter }))
+        Some(())
     }
 }
 

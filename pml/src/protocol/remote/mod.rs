@@ -132,19 +132,17 @@ impl Protocol {
             Note::as_plain(header, Note::SHORT, sequence, &mut payload)
         {
             let letter = Letter::short(rank, handler, header_len.into(), call, payload).ok()?;
-            let (mailbox, letter) = self.remote.mail.express_room_for(letter)?;
-            peer.sequence.received += 1;
-            mailbox.push(letter, payload);
+            self.remote.mail.take_express(letter, payload)?;
         } else if let Some(Note::Put(place, signal)) =
             Note::as_plain(header, Note::LOW_SIGNAL, sequence, &mut payload)
         {
             let (_, memory) =
                 self.remote.latest.as_ref().filter(|(name, _)| *name == place.region)?;
             land(memory, place.offset, signal, payload)?;
-            peer.sequence.received += 1;
         } else {
             return None;
         }
+        peer.sequence.received += 1;
         Some(())
     }
 
