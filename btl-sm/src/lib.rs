@@ -41,7 +41,7 @@ weft_mca::params! {
     pub struct SmParams in "btl_sm" | "btl_vader" {
         /// Longest message that is sent before its receive is posted. Raising it saves a round
         /// trip, but makes receivers buffer more.
-        eager_limit: ByteSize = ByteSize::kib(512),
+        eager_limit: ByteSize = ByteSize::kib(960),
         /// Longest payload of one fragment. It is lowered to a quarter of the ring if need be.
         #[mca(range = 128..=1 << 20)]
         max_send_size: ByteSize = ByteSize::kib(64),

@@ -11,7 +11,7 @@ use weft_btl::Span;
 
 const HUGE_PAGE: usize = 2 << 20;
 /// By then, the small pages have cost about as much as replacing them does.
-const CARRIED_BEFORE_ASKING: usize = 16 * HUGE_PAGE;
+const CARRIED_BEFORE_ASKING: usize = 64 * HUGE_PAGE;
 /// The memory may have been freed and mapped anew, so it is asked for again, at least this often.
 const LONGEST_INTERVAL: usize = 1024 * HUGE_PAGE;
 /// A request can take ten times as long on a virtual machine. So each nanosecond spent on them must
@@ -137,7 +137,7 @@ mod tests {
         let memory = blocks(&mut room, libc::MADV_DONTDUMP);
         memory.fill(7);
         let (mut pages, first) = (Pages::new(true), Span::new(memory.as_ptr(), HUGE_PAGE));
-        assert!((1..16).all(|_| !pages.note_use(first)));
+        assert!((1..64).all(|_| !pages.note_use(first)));
         // A kernel may refuse, and its daemon may replace more.
         let is_huge = pages.note_use(first);
         assert_eq!(pages.replaced(), u32::from(is_huge));
