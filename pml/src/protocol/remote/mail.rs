@@ -5,10 +5,11 @@ use crate::protocol::{Chore, Protocol};
 use crate::slots::Id;
 use crate::wire::{Note, Violation};
 use crate::{Fault, HOLD_LIMIT, Handler, Landing, PAYLOADS, Pattern};
+use bytemuck::{Pod, Zeroable};
 use rustc_hash::FxHashMap;
 use std::any::Any;
 use std::mem;
-use weft_btl::hint::usually;
+use weft_btl::hint::{likely, usually};
 use weft_btl::{Rank, copy_bytes};
 use weft_datatype::Buffer;
 
@@ -25,12 +26,19 @@ pub(super) struct Letter {
     handler: u32,
     call: Id,
     /// Its header, and then its data, are next among the bytes of its box.
-    header_len: usize,
-    data_len: usize,
-    /// The length and the tag of a long message's data.
-    payload: Option<(usize, i32)>,
-    /// What it still takes of its sender's window.
-    cost: u64,
+    header_len: u32,
+    data_len: u32,
+    /// Its data is only a [`Payload`], which tells of the real data.
+    is_long: bool,
+    /// It has been held, and so has left its sender's window.
+    was_held: bool,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Payload {
+    len: u64,
+    tag: i64,
 }
 
 impl Letter {
@@ -43,9 +51,16 @@ impl Letter {
         call: Id,
         bytes: &[u8],
     ) -> Result<Self, Violation> {
-        let data_len = bytes.len().checked_sub(header_len).ok_or(Violation::WrongLength)?;
-        let cost = window_cost(bytes.len());
-        Ok(Self { source, handler, call, header_len, data_len, payload: None, cost })
+        let data_len = bytes.len().checked_sub(header_len).ok_or(Violation::WrongLength)? as u32;
+        let header_len = header_len as u32;
+        Ok(Self { source, handler, call, header_len, data_len, is_long: false, was_held: false })
+    }
+
+    #[inline(always)]
+    fn cost(&self) -> u64 {
+        window_cost(
+            self.header_len as usize + if self.is_long { 0 } else { self.data_len as usize },
+        )
     }
 }
 
@@ -149,10 +164,14 @@ impl Mail {
         let place = self.places.len() as u32;
         self.places.insert(id, place);
         let Mailbox { letters, bytes } = self.held.remove(&id).unwrap_or_default();
-        self.held_cost -= letters.iter().map(|letter| letter.cost).sum::<u64>();
+        self.held_cost -= letters.iter().map(Letter::cost).sum::<u64>();
         let Desk { handlers, batch, .. } = self.inbox();
         handlers.push(handler);
-        batch.letters.extend(letters.iter().map(|&it| Letter { handler: place, cost: 0, ..it }));
+        batch.letters.extend(letters.iter().map(|&it| Letter {
+            handler: place,
+            was_held: true,
+            ..it
+        }));
         batch.bytes.extend(bytes);
         Ok(())
     }
@@ -198,8 +217,19 @@ impl Mail {
     }
 }
 
-fn payload_from(source: Rank, tag: i32) -> Pattern {
-    Pattern { context: PAYLOADS, source: source as i32, tag, peer: Some(source) }
+impl Payload {
+    fn of(data: &[u8]) -> Self {
+        bytemuck::pod_read_unaligned(data)
+    }
+
+    fn pattern(self, source: Rank) -> Pattern {
+        Pattern {
+            context: PAYLOADS,
+            source: source as i32,
+            tag: self.tag as i32,
+            peer: Some(source),
+        }
+    }
 }
 
 #[inline(never)]
@@ -207,12 +237,13 @@ fn announce(
     handler: &mut dyn Handler,
     letter: &Letter,
     header: &[u8],
-    (len, tag): (usize, i32),
+    data: &[u8],
     landings: &mut Vec<(Pattern, Buffer, Landed)>,
 ) {
-    let Landing { room, owner } = handler.announced(letter.source, header, len);
+    let payload = Payload::of(data);
+    let Landing { room, owner } = handler.announced(letter.source, header, payload.len as usize);
     let landed = Landed { letter: *letter, header: header.to_vec(), owner, is_whole: false };
-    landings.push((payload_from(letter.source, tag), room.into(), landed));
+    landings.push((payload.pattern(letter.source), room.into(), landed));
 }
 
 impl Desk {
@@ -221,12 +252,13 @@ impl Desk {
         let mut bytes = self.batch.bytes.as_slice();
         for letter in &self.batch.letters {
             let (header, data);
-            (header, bytes) = bytes.split_at(letter.header_len);
-            (data, bytes) = bytes.split_at(letter.data_len);
+            (header, bytes) = bytes.split_at(letter.header_len as usize);
+            (data, bytes) = bytes.split_at(letter.data_len as usize);
             let handler = &mut *self.handlers[letter.handler as usize];
-            match letter.payload {
-                None => handler.arrived(letter.source, header, data),
-                Some(payload) => announce(handler, letter, header, payload, &mut self.landings),
+            if likely(!letter.is_long) {
+                handler.arrived(letter.source, header, data);
+            } else {
+                announce(handler, letter, header, data, &mut self.landings);
             }
         }
         if !self.landed.is_empty() {
@@ -249,11 +281,14 @@ impl Protocol {
         source: Rank,
         handler: u32,
         call: Id,
-        payload: (usize, i32),
+        (len, tag): (usize, i32),
         header: &[u8],
-    ) {
-        let (header_len, cost, payload) = (header.len(), window_cost(header.len()), Some(payload));
-        self.sort(Letter { source, handler, call, header_len, data_len: 0, payload, cost }, header);
+    ) -> Result<(), Violation> {
+        let payload = Payload { len: len as u64, tag: tag.into() };
+        let bytes = [header, bytemuck::bytes_of(&payload)].concat();
+        let letter = Letter::short(source, handler, header.len(), call, &bytes)?;
+        self.sort(Letter { is_long: true, ..letter }, &bytes);
+        Ok(())
     }
 
     /// Takes a letter that still names its handler by id.
@@ -267,17 +302,18 @@ impl Protocol {
 
     /// A held letter leaves its sender's window, so that it holds up no other handler's.
     fn hold(&mut self, letter: Letter, bytes: &[u8]) {
-        self.reopen_window(letter.source, letter.cost);
+        self.reopen_window(letter.source, letter.cost());
         let mail = &mut self.remote.mail;
-        if mail.held_cost + letter.cost <= HOLD_LIMIT as u64 {
-            mail.held_cost += letter.cost;
+        if mail.held_cost + letter.cost() <= HOLD_LIMIT as u64 {
+            mail.held_cost += letter.cost();
             return mail.held.entry(letter.handler).or_default().push(letter, bytes);
         }
         if !mem::replace(&mut mail.has_warned, true) {
             self.peers.chore(Chore::WarnOfHold(letter.handler));
         }
-        if let Some((_, tag)) = letter.payload {
-            let discard = self.receive(payload_from(letter.source, tag), Buffer::EMPTY);
+        if letter.is_long {
+            let payload = Payload::of(&bytes[letter.header_len as usize..]);
+            let discard = self.receive(payload.pattern(letter.source), Buffer::EMPTY);
             self.requests.release(discard);
         }
         self.refuse(letter.source, letter.call, Fault::NoHandler(letter.handler));
@@ -297,8 +333,10 @@ impl Protocol {
     #[inline]
     pub fn return_desk(&mut self, mut desk: Box<Desk>) {
         for letter in &desk.batch.letters {
-            self.reopen_window(letter.source, letter.cost);
-            if letter.payload.is_none() {
+            if !letter.was_held {
+                self.reopen_window(letter.source, letter.cost());
+            }
+            if !letter.is_long {
                 self.confirm(letter.source, letter.call);
             }
         }

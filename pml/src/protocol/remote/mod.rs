@@ -152,7 +152,7 @@ impl Protocol {
                 self.sort(Letter::short(rank, handler, header_len.into(), call, data)?, data);
             }
             Note::Long { handler, call, len, tag } => {
-                self.on_long(rank, handler, call, (len, tag), data)
+                self.on_long(rank, handler, call, (len, tag), data)?;
             }
             Note::Window(amount) => {
                 let window = &mut self.peers.wake(rank).dealings.window;
