@@ -16,3 +16,18 @@ pub use {
     loom::{hint::spin_loop, thread},
     model::{AtomicBool, AtomicU32, AtomicU64, Instant},
 };
+
+/// Lets a moment pass after a wait's `turn`-th look at memory that another core will write.
+///
+/// A `pause` takes 15 to 50 ns, which an answer that is due at once would have to sit out. So for
+/// about a microsecond the processor is only kept from running ahead.
+#[inline(always)]
+pub fn pause_after(turn: u32) {
+    const BRISK_TURNS: u32 = 64;
+    if turn < BRISK_TURNS {
+        #[cfg(all(target_arch = "x86_64", not(feature = "loom")))]
+        // SAFETY: it only orders loads, and every x86-64 processor has it.
+        return unsafe { std::arch::x86_64::_mm_lfence() };
+    }
+    spin_loop();
+}

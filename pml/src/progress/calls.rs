@@ -8,7 +8,7 @@ use crate::{
 };
 use weft_btl::Rank;
 use weft_btl::hint::likely;
-use weft_btl::sync::spin_loop;
+use weft_btl::sync::pause_after;
 use weft_datatype::{Buffer, Bytes};
 
 impl Pml {
@@ -120,7 +120,7 @@ impl Pml {
             if !goal.is_open() || spins >= self.crowding.spins() || guard.held.is_contested() {
                 break;
             }
-            spin_loop();
+            pause_after(spins);
         }
         let Some(status) = goal.status(room) else { return self.recv_after_all(guard, goal) };
         guard.leave();

@@ -4,7 +4,7 @@ use super::homing::Homing;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
-use weft_btl::sync::Instant;
+use weft_btl::sync::{Instant, pause_after};
 
 /// Idle turns before the first yield, when nothing else wants the core.
 const MOST_SPINS: u32 = 1024;
@@ -114,7 +114,7 @@ impl Patience {
     pub fn pause(&mut self, crowding: &Crowding) -> bool {
         if self.spins < crowding.spins.load(Relaxed) {
             self.spins += 1;
-            std::hint::spin_loop();
+            pause_after(self.spins);
             return false;
         }
         self.spins = u32::MAX;

@@ -5,7 +5,7 @@ use super::{Bed, Caller, Guard, Pml};
 use crate::protocol::Goal;
 use crate::{Engine, ProgressMode, Request};
 use std::time::{Duration, Instant};
-use weft_btl::sync::spin_loop;
+use weft_btl::sync::pause_after;
 
 /// Turns between two looks at the clock, in a wait that is kept too busy to yield.
 const TURNS_PER_LOOK: u32 = 16;
@@ -87,13 +87,13 @@ impl Pml {
         self.wake_sleepers(&mut guard.held);
         self.helper.note_call();
         let events = guard.events();
-        for _ in 0..self.crowding.spins().clamp(1, SPINS) {
+        for turn in 0..self.crowding.spins().clamp(1, SPINS) {
             guard.poll(&mut Goal::Request(Request::SENT));
             guard.settle();
             if guard.events() != events || guard.held.is_contested() {
                 return;
             }
-            spin_loop();
+            pause_after(turn);
         }
     }
 }
