@@ -180,6 +180,7 @@ impl Btl for Module {
 
     #[inline]
     fn poll(&mut self, sweep: Sweep, sink: &mut dyn Sink) -> bool {
+        self.vigil.note_sweep(sweep);
         let progress = self.links.poll(sweep, sink);
         if progress && self.vigil.note_polling(&mut self.alarm, &self.links) && !self.is_armed {
             self.links.detach_busy();

@@ -101,6 +101,13 @@ const _: () = assert!(
         && std::mem::offset_of!(Span, len) == std::mem::offset_of!(libc::iovec, iov_len)
 );
 
+fn message_of(parts: &[Span]) -> libc::msghdr {
+    // SAFETY: `msghdr` holds only integers and pointers, for which zero is valid.
+    let mut message: libc::msghdr = unsafe { std::mem::zeroed() };
+    (message.msg_iov, message.msg_iovlen) = (parts.as_ptr().cast_mut().cast(), parts.len() as _);
+    message
+}
+
 /// Writes as much of `parts` as fits, in one call and with no `SIGPIPE`.
 pub fn write_spans(socket: &Socket, parts: &[Span]) -> io::Result<usize> {
     let fd = socket.as_raw_fd();
@@ -108,11 +115,8 @@ pub fn write_spans(socket: &Socket, parts: &[Span]) -> io::Result<usize> {
         // SAFETY: only the kernel reads the span, and it answers `EFAULT` for a bad one.
         return count(unsafe { libc::send(fd, only.start().cast(), only.len, libc::MSG_NOSIGNAL) });
     }
-    // SAFETY: `msghdr` holds only integers and pointers, for which zero is valid.
-    let mut message: libc::msghdr = unsafe { std::mem::zeroed() };
-    (message.msg_iov, message.msg_iovlen) = (parts.as_ptr().cast_mut().cast(), parts.len() as _);
     // SAFETY: a `Span` is laid out as an `iovec`, as asserted above, and only the kernel reads them.
-    count(unsafe { libc::sendmsg(fd, &raw const message, libc::MSG_NOSIGNAL) })
+    count(unsafe { libc::sendmsg(fd, &message_of(parts), libc::MSG_NOSIGNAL) })
 }
 
 /// Reads into `parts`, in one call.
@@ -121,7 +125,7 @@ pub fn write_spans(socket: &Socket, parts: &[Span]) -> io::Result<usize> {
 /// Every span must be valid for writes.
 pub unsafe fn read_spans(socket: &Socket, parts: &[Span]) -> io::Result<usize> {
     // SAFETY: a `Span` is laid out as an `iovec`, and the caller vouches for the memory.
-    count(unsafe { libc::readv(socket.as_raw_fd(), parts.as_ptr().cast(), parts.len() as c_int) })
+    count(unsafe { libc::recvmsg(socket.as_raw_fd(), &mut message_of(parts), 0) })
 }
 
 /// The result of a non-blocking call, or `None` if it has to be tried again later.

@@ -16,6 +16,9 @@ const TICK: Duration = Duration::from_millis(20);
 /// If one visit moves this many bytes, a peer is probably waiting on us, and a tick is too slow.
 const HEAVY: usize = 32 << 10;
 
+/// When to look again after such a visit, if the bytes may have been meant for a waiting call.
+const SECOND_LOOK: Duration = Duration::from_millis(1);
+
 /// This many fruitful polls since the last visit show that the program itself is polling.
 const POLLS_THAT_COUNT: u32 = 3;
 
@@ -25,6 +28,8 @@ pub struct Vigil {
     /// Some byte has moved since the last tick.
     was_used: bool,
     polls: u32,
+    /// A call has waited since the last visit.
+    was_awaited: bool,
     silence_limit: Duration,
     /// When to look for hosts that have gone silent.
     roll_call: Instant,
@@ -34,7 +39,20 @@ impl Vigil {
     pub fn new(alarm: &Alarm, links: &Links, silence_limit: Duration) -> io::Result<Self> {
         let token = Cause::Traffic.token();
         alarm.poller.change(&links.poller, token, EventFlags::empty(), EventFlags::IN)?;
-        Ok(Self { tick: None, was_used: false, polls: 0, silence_limit, roll_call: Instant::now() })
+        Ok(Self {
+            tick: None,
+            was_used: false,
+            polls: 0,
+            was_awaited: false,
+            silence_limit,
+            roll_call: Instant::now(),
+        })
+    }
+
+    /// Notes any poll. Only a call that waits makes quick ones.
+    #[inline]
+    pub fn note_sweep(&mut self, sweep: Sweep) {
+        self.was_awaited |= sweep == Sweep::Quick;
     }
 
     /// Notes a poll that found something. True if the tick runs, and so epoll is not relied on.
@@ -60,8 +78,9 @@ impl Vigil {
         self.was_used |= links.take_moved() > 0;
         links.poll(Sweep::Full, sink);
         let moved = links.take_moved();
+        let was_awaited = std::mem::take(&mut self.was_awaited);
         let tick = match self.tick {
-            _ if moved >= HEAVY => None,
+            _ if moved >= HEAVY => was_awaited.then(|| now + SECOND_LOOK),
             Some(tick) if tick > now => Some(tick),
             Some(_) => (std::mem::take(&mut self.was_used) || moved > 0).then(|| now + TICK),
             None => (moved > 0).then(|| now + TICK),

@@ -15,7 +15,7 @@ use bytemuck::{Pod, Zeroable};
 use weft_btl::{Job, Proof, Rank};
 
 /// Names the protocol and its version, and reads differently in the other byte order.
-const MAGIC: u32 = u32::from_le_bytes(*b"Wft1");
+const MAGIC: u32 = u32::from_le_bytes(*b"Wft2");
 
 pub type Nonce = [u8; 16];
 

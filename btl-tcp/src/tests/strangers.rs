@@ -36,7 +36,7 @@ fn those_who_close_babble_or_stall_are_dropped() {
     let mut world = pair(&[("btl_tcp_connect_timeout", "1")]);
     world.link();
     drop(stranger(&mut world, b""));
-    let words: [&[u8]; _] = [b"", b"Wft1\x01\0\0\0", b"GET / HTTP/1.1\r\n\r\n", &pattern(1, 5000)];
+    let words: [&[u8]; _] = [b"", b"Wft2\x01\0\0\0", b"GET / HTTP/1.1\r\n\r\n", &pattern(1, 5000)];
     let strangers = words.map(|words| stranger(&mut world, words));
     assert_traffic_flows(&mut world);
     world.until(|_| strangers.iter().all(is_dropped));
@@ -48,7 +48,7 @@ fn a_crowd_is_capped_and_keeps_no_peer_out() {
     let mut world = pair(&[("btl_tcp_connect_timeout", "3600")]);
     let mut crowd: Vec<_> = (0..1000).map(|_| stranger(&mut world, b"")).collect();
     assert!(world.connect(0, 1));
-    crowd.extend((0..1000).map(|_| stranger(&mut world, b"Wft1")));
+    crowd.extend((0..1000).map(|_| stranger(&mut world, b"Wft2")));
     world.link();
     assert_traffic_flows(&mut world);
     world.until(|_| crowd.iter().filter(|stream| !is_dropped(stream)).count() <= 64);

@@ -30,8 +30,8 @@ impl Extent {
 /// The start of a frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Frame {
-    /// A payload of `len` bytes follows.
-    Fragment { header: Header, len: usize },
+    /// A payload of `len` bytes follows, after a `gap` that is shorter than a [`LINE`].
+    Fragment { header: Header, len: usize, gap: usize },
     /// The bytes for this extent of the receiver's memory follow.
     Put(Extent),
     /// Asks for this extent of the receiver's memory. Answers come in the order of asking.
@@ -56,6 +56,9 @@ struct Prefix {
 pub const PREFIX: usize = size_of::<Prefix>();
 const _: () = assert!(PREFIX == 40);
 
+/// A cache line.
+pub const LINE: usize = 64;
+
 const FRAGMENT: u32 = 1;
 const PUT: u32 = 2;
 const GET: u32 = 3;
@@ -66,7 +69,7 @@ impl Frame {
     #[inline]
     pub fn encode(self) -> [u8; PREFIX] {
         let (kind, len, offset, words) = match self {
-            Self::Fragment { header, len } => (FRAGMENT, len, 0, header.0),
+            Self::Fragment { header, len, gap } => (FRAGMENT, len, gap, header.0),
             Self::Put(Extent { key, offset, len }) => (PUT, len, offset, key.0),
             Self::Get(Extent { key, offset, len }) => (GET, len, offset, key.0),
             Self::Data => (DATA, 0, 0, [0; 3]),
@@ -80,8 +83,8 @@ impl Frame {
         let Prefix { kind, len, offset, words } = bytemuck::pod_read_unaligned(bytes);
         let (len, offset) = (len as usize, offset as usize);
         match kind {
-            FRAGMENT if len <= LONGEST_FRAGMENT => {
-                Ok(Self::Fragment { header: Header(words), len })
+            FRAGMENT if len <= LONGEST_FRAGMENT && offset < LINE => {
+                Ok(Self::Fragment { header: Header(words), len, gap: offset })
             }
             PUT => Ok(Self::Put(Extent { key: Key(words), offset, len })),
             GET => Ok(Self::Get(Extent { key: Key(words), offset, len })),

@@ -168,7 +168,9 @@ impl Inbox {
         let Some((prefix, rest)) = bytes.contents().split_first_chunk() else { return Ok(false) };
         let mut used = PREFIX;
         match Frame::decode(prefix)? {
-            Frame::Fragment { header, len } => {
+            Frame::Fragment { header, len, gap } => {
+                let Some(rest) = rest.get(gap..) else { return Ok(false) };
+                used += gap;
                 self.expects_transfers |= len >= WORTH_PLACING;
                 self.missing = 0;
                 if let Some(payload) = rest.get(..len) {

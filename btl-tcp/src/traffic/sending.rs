@@ -1,11 +1,14 @@
 //! Giving fragments and transfers to links, and deciding when they are written.
 
-use super::frame::{Extent, Frame, PREFIX};
+use super::frame::{Extent, Frame, LINE, PREFIX};
 use super::{Common, Link, Links};
 use weft_btl::{Access, Descriptor, Header, Rank, Refusal, Sent};
 
 /// A payload shorter than this is cheaper to copy than to gather.
 const WORTH_GATHERING: usize = 1 << 10;
+
+/// A payload this long keeps its place within a cache line, since the kernel copies it quicker so.
+const WORTH_ALIGNING: usize = 16 << 10;
 
 impl Links {
     #[inline]
@@ -16,9 +19,16 @@ impl Links {
         payload: &[u8],
     ) -> Result<Sent, Refusal> {
         let (link, common) = self.admit(to.peer, |link| !link.is_full())?;
-        let prefix = Frame::Fragment { header: *header, len: payload.len() }.encode();
-        link.outbox.bytes(&mut common.output).push(&prefix);
-        self.dispatch(to, PREFIX, payload)
+        let (bytes, len) = (link.outbox.bytes(&mut common.output), payload.len());
+        let gap = match len {
+            ..WORTH_ALIGNING => 0,
+            _ => payload.as_ptr().addr().wrapping_sub(bytes.len() + PREFIX) % LINE,
+        };
+        bytes.push(&Frame::Fragment { header: *header, len, gap }.encode());
+        if gap > 0 {
+            bytes.push(&[0; LINE][..gap]);
+        }
+        self.dispatch(to, PREFIX + gap, payload)
     }
 
     #[inline]
@@ -33,7 +43,7 @@ impl Links {
         let len = self.lent;
         let (link, common) = self.admit(to.peer, |_| true)?;
         let bytes = link.outbox.bytes(&mut common.output);
-        bytes.push(&Frame::Fragment { header: *header, len }.encode());
+        bytes.push(&Frame::Fragment { header: *header, len, gap: 0 }.encode());
         bytes.commit(len);
         self.dispatch(to, PREFIX + len, &[])
     }

@@ -36,7 +36,7 @@ fn strangers_on_the_jobs_ports_do_no_harm() {
             : >$door
             seq 1000 >$door || true
             exec {stalled}<>$door
-            printf Wft1 >&$stalled
+            printf Wft2 >&$stalled
             for _ in $(seq 1000); do exec {held}<>$door; done
             # Pending handshakes are capped, so the job must have hung up on the oldest.
             cat <&$stalled

@@ -1,5 +1,6 @@
 use super::*;
 use crate::tests::seeded;
+use crate::traffic::frame::LINE;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use socket2::{Domain, Type};
@@ -37,7 +38,7 @@ impl Bench {
         let (header, payload) = (Header([serial; 3]), pattern(serial, extent.len));
         let (frame, arrival) = match kind {
             0 => (
-                Frame::Fragment { header, len: extent.len },
+                Frame::Fragment { header, len: extent.len, gap: extent.offset % LINE },
                 Some(Arrival::Fragment(header, &payload)),
             ),
             1 => (Frame::Put(extent), None),
@@ -46,6 +47,9 @@ impl Bench {
             _ => (Frame::Get(extent), Some(Arrival::Request(extent))),
         };
         self.stream.extend(frame.encode());
+        if let Frame::Fragment { gap, .. } = frame {
+            self.stream.extend(vec![0xff; gap]);
+        }
         self.expected.extend(arrival.map(|arrival| format!("{arrival:?}")));
         if matches!(frame, Frame::Data | Frame::Denied) {
             self.inbox.awaited.push_back((extent, serial));
@@ -113,8 +117,8 @@ proptest! {
 #[test]
 fn a_long_fragment_goes_to_its_place_if_it_is_given_one() {
     let (header, payload) = (Header([7; 3]), pattern(7, WORTH_PLACING + 1));
-    let prefix = Frame::Fragment { header, len: payload.len() }.encode();
-    let stream = [&prefix, &payload[..], &prefix, &payload[..]].concat();
+    let prefix = Frame::Fragment { header, len: payload.len(), gap: 5 }.encode();
+    let stream = [&prefix[..], &[0xff; 5], &payload].concat().repeat(2);
     for cut in [1, PREFIX + 1, 3000, payload.len()] {
         let (near, far) = Socket::pair(Domain::UNIX, Type::STREAM.nonblocking(), None).unwrap();
         let (mut inbox, mut buffers) = (Inbox::default(), Buffers::default());
