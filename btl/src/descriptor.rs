@@ -8,6 +8,16 @@ use bytemuck::{Pod, Zeroable};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 pub struct Header(pub [u64; 3]);
 
+impl Header {
+    /// A copy that is read as the header was written. A wider load could not be served from those
+    /// stores, and would wait for them behind every earlier store that missed the cache.
+    #[inline(always)]
+    pub fn word_by_word(&self) -> Self {
+        // SAFETY: each word is behind a reference. Volatile only keeps the loads from being merged.
+        Self(self.0.each_ref().map(|word| unsafe { std::ptr::read_volatile(word) }))
+    }
+}
+
 /// Names one of a module's queues to a peer.
 ///
 /// Fragments and puts that go to one peer under one tag take effect in the order they were given.

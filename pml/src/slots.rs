@@ -62,10 +62,11 @@ impl<T> Slots<T> {
             self.grow();
         }
         let slot = &mut self.slots[self.vacant as usize];
-        (slot.key, self.vacant) = (slot.key.at(self.vacant), slot.key.index());
+        let key = slot.key.at(self.vacant);
+        (slot.key, self.vacant) = (key, slot.key.index());
         // The slot is vacant, so there is nothing to drop.
         std::mem::forget(slot.value.replace(make()));
-        slot.key
+        key
     }
 
     #[inline(always)]

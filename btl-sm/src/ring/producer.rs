@@ -116,7 +116,7 @@ impl Producer {
         // the consumer is done with it and with the slot. It stays away until the slot is stamped.
         unsafe {
             write(std::slice::from_raw_parts_mut(room.add(indent), len));
-            slot.header.get().write(*header);
+            slot.header.get().write(header.word_by_word());
         }
         slot.len.store(len as u32 | marks, Relaxed);
         let next = self.cursor.position.wrapping_add(1);

@@ -2,7 +2,7 @@
 
 use super::{Active, Engine, Transport};
 use crate::protocol::{Chore, Goal, Incoming, ModuleId, Protocol};
-use crate::wire::{Note, as_plain_eager};
+use crate::wire::Note;
 use crate::{Outcome, Request, Sweep};
 use weft_btl::{Attributes, Flow, Header, Rank, Refusal, Sink, Span, Wakeups};
 
@@ -27,8 +27,7 @@ impl Inlet<'_> {
     fn take_any(&mut self, rank: Rank, header: &Header, payload: &[u8]) -> Flow {
         flow(
             if let Some(peer) = self.protocol.peers.known(rank)
-                && let Some(envelope) = as_plain_eager(header, peer.sequence.received as u32)
-                && !peer.sequence.has_early()
+                && let Some(envelope) = peer.sequence.next_eager(header)
             {
                 peer.sequence.received += 1;
                 self.protocol.on_eager(rank, envelope, payload, self.goal)

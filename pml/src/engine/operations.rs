@@ -31,7 +31,7 @@ impl Engine {
     }
 
     /// Starts a receive.
-    #[inline]
+    #[inline(always)]
     pub fn irecv(&mut self, pattern: Pattern, buffer: Buffer) -> Request {
         let request = self.protocol.receive(pattern, buffer);
         self.answer();

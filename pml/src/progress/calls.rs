@@ -235,6 +235,7 @@ impl Pml {
             buffer,
             #[inline(always)]
             move |engine, room| engine.irecv_express(pattern, room),
+            #[inline(always)]
             move |engine, buffer| engine.irecv(pattern, buffer),
         )
     }

@@ -4,7 +4,6 @@
 //! every value in a register, and halves the cost of a short message.
 
 use super::{Goal, Protocol, cost_of};
-use crate::wire::as_plain_eager;
 use crate::{Outcome, Pattern, Request, Status};
 use weft_btl::hint::{likely, usually};
 use weft_btl::{Header, Rank};
@@ -40,8 +39,7 @@ impl Protocol {
     ) -> Option<bool> {
         usually(self.posted.is_unhashed())?;
         let (peer, cost) = (self.peers.known(rank)?, cost_of(payload.len()));
-        let envelope = as_plain_eager(header, peer.sequence.received as u32)?;
-        usually(!peer.sequence.has_early())?;
+        let envelope = peer.sequence.next_eager(header)?;
         usually(!peer.grant.would_settle(cost))?;
         let (room, is_enough) = match self.posted.oldest_unhashed() {
             None => (goal.serve(envelope, payload.len())?, true),

@@ -4,7 +4,7 @@
 
 use super::{Goal, Protocol, cost_of};
 use crate::request::State;
-use crate::wire::{Lead, Packet, Violation, as_plain_eager, as_plain_part, as_plain_synchronous};
+use crate::wire::{Lead, Packet, Violation, as_plain_part, as_plain_synchronous};
 use crate::{Envelope, Outcome, Request, Status};
 use weft_btl::{Header, Rank, Span};
 use weft_datatype::Buffer;
@@ -67,9 +67,8 @@ impl Protocol {
         len: usize,
         goal: &mut Goal,
     ) -> Option<Span> {
-        let peer =
-            self.peers.known(rank).filter(|peer| peer.is_in_step() && peer.inflow.is_none())?;
-        let envelope = as_plain_eager(header, peer.sequence.received as u32)?;
+        let peer = self.peers.known(rank).filter(|peer| !peer.lost && peer.inflow.is_none())?;
+        let envelope = peer.sequence.next_eager(header)?;
         self.begin_inflow(rank, envelope, len, goal, |room| room.as_contiguous().is_some())?;
         let peer = self.peers.get(rank);
         peer.sequence.received += 1;

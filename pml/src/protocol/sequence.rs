@@ -4,9 +4,10 @@
 //! go again if its rail fails. The receiver drops what it has seen before.
 
 use super::{ModuleId, Protocol};
-use crate::out_of_line;
-use crate::wire::{Packet, Stamp, Violation};
+use crate::wire::{Packet, Stamp, Violation, as_plain_eager};
+use crate::{Envelope, out_of_line};
 use std::collections::{BTreeMap, VecDeque};
+use weft_btl::hint::usually;
 use weft_btl::{Header, Rank};
 
 /// Numbers start just short of their wrap on the wire, so that every job shows it to be harmless.
@@ -79,6 +80,13 @@ impl Sequence {
     #[inline]
     pub fn has_early(&self) -> bool {
         !self.early.is_empty()
+    }
+
+    /// The envelope of a whole message that is next in turn, with no later packet waiting behind it.
+    #[inline(always)]
+    pub fn next_eager(&self, header: &Header) -> Option<Envelope> {
+        let envelope = as_plain_eager(header, self.received as u32)?;
+        usually(!self.has_early()).map(|()| envelope)
     }
 
     pub fn is_window_full(&self) -> bool {
