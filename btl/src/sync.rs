@@ -31,3 +31,12 @@ pub fn pause_after(turn: u32) {
     }
     spin_loop();
 }
+
+/// Waits until a question that has just been written has left this core.
+///
+/// Looking for the answer any sooner slows it by up to a third. Nothing relies on this for order.
+#[inline(always)]
+pub fn let_stores_land() {
+    #[cfg(all(target_arch = "x86_64", not(feature = "loom")))]
+    fence(std::sync::atomic::Ordering::SeqCst);
+}

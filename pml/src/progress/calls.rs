@@ -8,7 +8,7 @@ use crate::{
 };
 use weft_btl::Rank;
 use weft_btl::hint::likely;
-use weft_btl::sync::pause_after;
+use weft_btl::sync::{let_stores_land, pause_after};
 use weft_datatype::{Buffer, Bytes};
 
 impl Pml {
@@ -112,6 +112,7 @@ impl Pml {
     fn recv_directly(&self, mut guard: Guard<'_>, goal: &mut Goal, room: Bytes) -> Status {
         self.helper.note_call();
         guard.settle();
+        let_stores_land();
         let mut spins = 0;
         while goal.is_open() {
             guard.poll(goal);

@@ -4,7 +4,7 @@ use super::Pml;
 use crate::protocol::{Direct, Goal};
 use crate::{Envelope, Pattern, Request, SendMode, Status};
 use weft_btl::Rank;
-use weft_btl::sync::pause_after;
+use weft_btl::sync::{let_stores_land, pause_after};
 use weft_datatype::Bytes;
 
 /// About as long as an answer takes over shared memory, which is far less than a task's wake-up.
@@ -34,6 +34,7 @@ impl Pml {
         let mut goal = Goal::Direct(Direct { pattern, room, may_post: false });
         self.helper.note_call();
         guard.settle();
+        let_stores_land();
         for turn in 0..self.crowding.spins().clamp(1, SPINS) {
             guard.poll(&mut goal);
             guard.settle();

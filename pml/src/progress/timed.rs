@@ -5,7 +5,7 @@ use super::{Bed, Caller, Guard, Pml};
 use crate::protocol::Goal;
 use crate::{Engine, ProgressMode, Request};
 use std::time::{Duration, Instant};
-use weft_btl::sync::pause_after;
+use weft_btl::sync::{let_stores_land, pause_after};
 
 /// Turns between two looks at the clock, in a wait that is kept too busy to yield.
 const TURNS_PER_LOOK: u32 = 16;
@@ -29,6 +29,7 @@ impl Pml {
         if guard.held.mode == ProgressMode::Polling && self.alarms.is_due() {
             self.attend_if_alone(&mut guard);
         }
+        let_stores_land();
         guard.sweep(&mut Goal::Everything);
         loop {
             guard = self.tend(guard, Caller::User);
@@ -86,6 +87,7 @@ impl Pml {
     fn spin_holding(&self, guard: &mut Guard) {
         self.wake_sleepers(&mut guard.held);
         self.helper.note_call();
+        let_stores_land();
         let events = guard.events();
         for turn in 0..self.crowding.spins().clamp(1, SPINS) {
             guard.poll(&mut Goal::Request(Request::SENT));
