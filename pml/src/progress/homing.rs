@@ -10,9 +10,9 @@ use std::time::Duration;
 
 /// A yield that takes longer than this has let a thread run that does more than pass messages.
 const COMPUTATION: Duration = Duration::from_micros(500);
-/// Yields between two looks at where we are.
-const SHORTEST_INTERVAL: u32 = 256;
-const LONGEST_INTERVAL: u32 = 1 << 20;
+/// Timed yields between two looks at where we are.
+const SHORTEST_INTERVAL: u32 = 32;
+const LONGEST_INTERVAL: u32 = 1 << 17;
 
 pub(super) struct Homing {
     /// Our number among the host's ranks.

@@ -14,6 +14,8 @@ const SPINS_EARNED: u32 = 32;
 const QUICK_YIELDS_NEEDED: u32 = 8;
 /// A yield that takes longer than this has let another thread run.
 const UNCONTESTED_YIELD: Duration = Duration::from_nanos(1200);
+/// On a core that is known to be shared, this many yields go untimed for each that is timed.
+const UNTIMED_YIELDS: u32 = 7;
 /// A waiter sleeps when nothing has happened for this long.
 const WAKEFULNESS: Duration = Duration::from_millis(2);
 
@@ -24,6 +26,7 @@ pub(super) struct Crowding {
     adapts: bool,
     /// How many yields in a row have found the core free.
     quick_yields: AtomicU32,
+    untimed_left: AtomicU32,
     idle_tests: AtomicU32,
     homing: Option<Homing>,
 }
@@ -35,6 +38,7 @@ impl Crowding {
             spins: spins.into(),
             adapts: always_yield.is_none(),
             quick_yields: 0.into(),
+            untimed_left: 0.into(),
             idle_tests: 0.into(),
             homing: place.map(Homing::new),
         }
@@ -61,8 +65,13 @@ impl Crowding {
         }
     }
 
-    /// Yields, and answers the time after it.
-    fn yield_now(&self) -> Instant {
+    /// Yields, and answers the time after it if that was read.
+    fn yield_now(&self) -> Option<Instant> {
+        if let Some(left) = self.untimed_left.load(Relaxed).checked_sub(1) {
+            self.untimed_left.store(left, Relaxed);
+            std::thread::yield_now();
+            return None;
+        }
         let start = Instant::now();
         std::thread::yield_now();
         let end = Instant::now();
@@ -78,8 +87,11 @@ impl Crowding {
             };
             self.spins.store(spins, Relaxed);
             self.quick_yields.store(quick, Relaxed);
+            if (spins, quick) == (0, 0) {
+                self.untimed_left.store(UNTIMED_YIELDS, Relaxed);
+            }
         }
-        end
+        Some(end)
     }
 }
 
@@ -88,7 +100,7 @@ impl Crowding {
 pub(super) struct Patience {
     events: Option<u32>,
     spins: u32,
-    /// When the first yield since the last event ended.
+    /// When the first timed yield since the last event ended.
     idle_since: Option<Instant>,
     exhausted: bool,
 }
@@ -118,8 +130,9 @@ impl Patience {
             return false;
         }
         self.spins = u32::MAX;
-        let now = crowding.yield_now();
-        self.exhausted = now - *self.idle_since.get_or_insert(now) > WAKEFULNESS;
+        if let Some(now) = crowding.yield_now() {
+            self.exhausted = now - *self.idle_since.get_or_insert(now) > WAKEFULNESS;
+        }
         true
     }
 }
