@@ -4,7 +4,7 @@ use weft_tests::{Job, bin, compile_with, mpirun, scratch};
 
 /// Instructions for one `MPI_Send` and one `MPI_Recv` of 8 bytes over sm, on x86-64.
 /// Lower it when they fall.
-const SEND_AND_RECEIVE: u64 = 748;
+const SEND_AND_RECEIVE: u64 = 695;
 
 #[test]
 #[cfg(target_arch = "x86_64")]
