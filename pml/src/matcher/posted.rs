@@ -30,6 +30,8 @@ pub(crate) struct Posted<T> {
     hashed: FxHashMap<Filter, Line<T>>,
     lines_by_class: [usize; CLASSES],
     tickets_issued: u64,
+    /// The last envelope that no receive accepted, and how many had been posted by then.
+    last_miss: Option<(Envelope, u64)>,
 }
 
 impl<T> Default for Posted<T> {
@@ -39,6 +41,7 @@ impl<T> Default for Posted<T> {
             hashed: FxHashMap::default(),
             lines_by_class: [0; CLASSES],
             tickets_issued: 0,
+            last_miss: None,
         }
     }
 }
@@ -71,6 +74,12 @@ impl<T: Copy> Posted<T> {
             return Some(receive);
         }
         self.take_recent(envelope.context, envelope.label())
+    }
+
+    /// Whether it is known without a search that no receive accepts `envelope`.
+    #[inline(always)]
+    pub fn surely_misses(&self, envelope: Envelope) -> bool {
+        self.last_miss == Some((envelope, self.tickets_issued))
     }
 
     /// Whether no receive has been hashed, so that the oldest is at hand.
@@ -108,7 +117,11 @@ impl<T: Copy> Posted<T> {
             }
             self.hash(filter, waiting);
         }
-        let place = self.recent.iter().position(|(filter, _)| filter.accepts(envelope))?;
+        let Some(place) = self.recent.iter().position(|(filter, _)| filter.accepts(envelope))
+        else {
+            self.last_miss = Some((envelope, self.tickets_issued));
+            return None;
+        };
         Some(self.recent.remove(place).1.receive)
     }
 

@@ -65,6 +65,7 @@ impl Pair {
             Step::Arrive(sent) => {
                 let place = self.plain_posted.iter().position(|entry| accepts(entry.1, sent));
                 let expected = place.map(|place| self.plain_posted.remove(place).0);
+                assert!(expected.is_none() || !self.posted.surely_misses(sent));
                 assert_eq!(self.posted.take(sent), expected);
                 if expected.is_none() {
                     self.unexpected.push(sent, name);

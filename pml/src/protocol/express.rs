@@ -28,7 +28,8 @@ impl Protocol {
         Some(self.post(pattern, room))
     }
 
-    /// Takes a whole message for the oldest receive, and answers as [`Self::on_eager`] does.
+    /// Takes a whole message for the oldest receive or the direct one, and answers as
+    /// [`Self::on_eager`] does.
     #[inline(always)]
     pub fn take_express(
         &mut self,
@@ -37,11 +38,17 @@ impl Protocol {
         payload: &[u8],
         goal: &mut Goal,
     ) -> Option<bool> {
-        usually(self.posted.is_unhashed())?;
+        usually(likely(self.posted.is_unhashed()) || goal.is_open())?;
         let (peer, cost) = (self.peers.known(rank)?, cost_of(payload.len()));
         let envelope = peer.sequence.next_eager(header)?;
         usually(!peer.grant.would_settle(cost))?;
-        let (room, is_enough) = match self.posted.oldest_unhashed() {
+        let oldest = if likely(self.posted.is_unhashed()) {
+            self.posted.oldest_unhashed()
+        } else {
+            usually(self.posted.surely_misses(envelope))?;
+            None
+        };
+        let (room, is_enough) = match oldest {
             None => (goal.serve(envelope, payload.len())?, true),
             Some((wanted, request)) => {
                 usually(wanted.accepts(envelope))?;
