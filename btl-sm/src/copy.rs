@@ -1,6 +1,6 @@
 //! Copying into memory that another core will read.
 
-pub const LINE: usize = 64;
+pub use weft_btl::LINE;
 
 /// From this length on, a string move repays the time that it takes to start.
 const STRING_MOVE_FROM: usize = 512;

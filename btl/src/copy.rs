@@ -1,5 +1,8 @@
 //! Copying payloads, most of which are too short to be worth a call.
 
+/// The length of a cache line.
+pub const LINE: usize = 64;
+
 /// Like `ptr::copy_nonoverlapping`, but up to 32 bytes go as two moves that may overlap.
 ///
 /// # Safety

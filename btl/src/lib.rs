@@ -22,7 +22,7 @@ mod transport;
 
 pub use attributes::{Attributes, Operations};
 pub use component::{Component, Device, Fact, Linked, Provider, Unusable};
-pub use copy::copy_bytes;
+pub use copy::{LINE, copy_bytes};
 pub use descriptor::{Descriptor, Header, Order, Priority, Refusal, Sent};
 pub use job::{Job, Rank};
 pub use memory::{Access, Key, Span, Transfer};

@@ -10,7 +10,7 @@ pub const STREAMED_FROM: usize = 8 << 20;
 #[cfg(target_arch = "x86_64")]
 pub unsafe fn stream(from: &[u8], to: *mut u8) {
     use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
-    const LINE: usize = 64;
+    use weft_btl::LINE;
 
     let (head, rest) = from.split_at(to.align_offset(LINE).min(from.len()));
     let (lines, tail) = rest.as_chunks::<LINE>();

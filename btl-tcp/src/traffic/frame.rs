@@ -3,7 +3,7 @@
 use super::Fault;
 use crate::params::LONGEST_FRAGMENT;
 use bytemuck::{Pod, Zeroable};
-use weft_btl::{Access, Header, Key, Regions, Span};
+use weft_btl::{Access, Header, Key, LINE, Regions, Span};
 
 /// Part of a registration. Its key is checked afresh each time that memory is touched, so one that
 /// is revoked in mid-transfer is safe too.
@@ -55,9 +55,6 @@ struct Prefix {
 
 pub const PREFIX: usize = size_of::<Prefix>();
 const _: () = assert!(PREFIX == 40);
-
-/// A cache line.
-pub const LINE: usize = 64;
 
 const FRAGMENT: u32 = 1;
 const PUT: u32 = 2;

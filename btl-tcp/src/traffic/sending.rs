@@ -1,8 +1,8 @@
 //! Giving fragments and transfers to links, and deciding when they are written.
 
-use super::frame::{Extent, Frame, LINE, PREFIX};
+use super::frame::{Extent, Frame, PREFIX};
 use super::{Common, Link, Links};
-use weft_btl::{Access, Descriptor, Header, Rank, Refusal, Sent};
+use weft_btl::{Access, Descriptor, Header, LINE, Rank, Refusal, Sent};
 
 /// A payload shorter than this is cheaper to copy than to gather.
 const WORTH_GATHERING: usize = 1 << 10;

@@ -1,9 +1,9 @@
 use super::*;
 use crate::tests::seeded;
-use crate::traffic::frame::LINE;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use socket2::{Domain, Type};
+use weft_btl::LINE;
 use weft_btl::conformance::pattern;
 
 /// The registered part of the memory. The rest must never change.
