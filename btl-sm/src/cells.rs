@@ -10,11 +10,11 @@ use bytemuck::{Pod, Zeroable};
 use std::ptr::NonNull;
 
 /// A payload takes one cell for each this many bytes, side by side.
-pub const CELL: usize = 8 << 10;
+pub const CELL: usize = 16 << 10;
 /// A payload may begin anywhere in the first line.
 pub const PITCH: usize = CELL + copy::LINE;
 /// In one stock.
-pub const MOST_CELLS: u32 = 32;
+pub const MOST_CELLS: u32 = 64;
 
 /// This much of a payload is asked for while its receive is still being found.
 const FETCHED_AT_ONCE: usize = 256;
@@ -39,7 +39,7 @@ pub struct Ticket {
 pub struct Cells {
     stocks: [Stock; 2],
     /// A bit for each cell that is ours to write.
-    held: u64,
+    held: u128,
     /// Where the search for room begins. An answer thus lies where its question did, and its
     /// fragments follow one another, so that the peer's processor reads ahead across them.
     next: u32,
@@ -57,7 +57,7 @@ fn cells_for(len: usize) -> u32 {
 }
 
 #[inline(always)]
-fn bits(first: u32, count: u32) -> u64 {
+fn bits(first: u32, count: u32) -> u128 {
     ((1 << count) - 1) << first
 }
 
@@ -90,7 +90,7 @@ impl Cells {
         for _ in 1..count {
             firsts &= firsts >> 1 & !(1 << (MOST_CELLS - 1));
         }
-        let first = (self.next + firsts.rotate_right(self.next).trailing_zeros()) % u64::BITS;
+        let first = (self.next + firsts.rotate_right(self.next).trailing_zeros()) % u128::BITS;
         Some((first, self.start(first, count).filter(|_| firsts != 0)?))
     }
 
@@ -188,8 +188,8 @@ mod tests {
                 end.receive(bytemuck::bytes_of(&Ticket { first, indent, len: len as u32 })).is_ok()
             };
             assert!(is_taken(0, 63, CELL));
-            let (twice, ours, past_the_stock) = ((0, 0, 1), (32, 0, 1), (31, 0, CELL + 1));
-            let others = [(64, 0, 1), (1, 64, 1), (1, 0, 0), (1, 0, u32::MAX as usize)];
+            let (twice, ours, past_the_stock) = ((0, 0, 1), (64, 0, 1), (63, 0, CELL + 1));
+            let others = [(128, 0, 1), (1, 64, 1), (1, 0, 0), (1, 0, u32::MAX as usize)];
             for (first, indent, len) in [twice, ours, past_the_stock].into_iter().chain(others) {
                 assert!(!is_taken(first, indent, len), "{first} {indent} {len}");
             }

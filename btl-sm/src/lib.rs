@@ -44,7 +44,7 @@ weft_mca::params! {
         eager_limit: ByteSize = ByteSize::kib(960),
         /// Longest payload of one fragment. It is lowered to a quarter of the ring if need be.
         #[mca(range = 128..=1 << 20)]
-        max_send_size: ByteSize = ByteSize::kib(64),
+        max_send_size: ByteSize = ByteSize::kib(256),
         /// A longer message is cut into fragments, so that the receiver copies one out while the
         /// next goes in. Their length is a power of two near this one.
         #[mca(level = 5, range = 128..=1 << 20)]

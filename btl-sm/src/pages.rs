@@ -19,6 +19,8 @@ const LONGEST_INTERVAL: usize = 1024 * HUGE_PAGE;
 const BYTES_PER_NANOSECOND: i64 = 64;
 /// A request usually takes under a millisecond.
 const TOO_SLOW: Duration = Duration::from_millis(100);
+/// A transfer this long runs at the speed of memory either way, so it would gain little.
+const TOO_LONG: usize = 4 * HUGE_PAGE;
 /// Small pages that may be missing, as they are between two allocations.
 const MOST_ABSENT: usize = 8;
 /// 128 GiB.
@@ -64,6 +66,9 @@ impl Pages {
 
     /// Counts a transfer to or from `memory`; true if most of that should be in huge pages.
     pub fn note_use(&mut self, memory: Span) -> bool {
+        if memory.len >= TOO_LONG {
+            return false;
+        }
         if self.blocks.len() > MOST_BLOCKS {
             self.blocks.clear();
         }

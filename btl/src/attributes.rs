@@ -28,14 +28,14 @@ impl Attributes {
     /// The length of the fragments for a message of `len` bytes.
     pub fn fragment_len(&self, len: usize) -> usize {
         const SHORTEST: usize = 128;
+        const PARTS: usize = 6;
         let longest_whole = self.pipelining_from.clamp(SHORTEST, self.max_send_size);
         if len <= longest_whole || self.pipelining_from >= self.max_send_size {
             return longest_whole;
         }
         // Short fragments fill the pipeline sooner, but each has a fixed cost. A transport can lay
         // powers of two end to end.
-        let short = 1 << longest_whole.ilog2();
-        if len <= 8 * longest_whole { short } else { self.max_send_size.min(2 * short) }
+        self.max_send_size.min(1 << longest_whole.max(len / PARTS).ilog2())
     }
 }
 

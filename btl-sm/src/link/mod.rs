@@ -2,7 +2,7 @@
 
 mod copies;
 
-use crate::cells::Cells;
+use crate::cells::{CELL, Cells};
 use crate::contest::Contest;
 use crate::copy;
 use crate::lobby::Lobby;
@@ -21,6 +21,9 @@ const NEGLECT: Duration = Duration::from_millis(1);
 
 /// Copying this much takes longer than a cache miss.
 const LONG_COPY: usize = 8192;
+
+/// A longer fragment ends a quick poll, so that its cells can be answered while they are warm.
+const TAKEN_SINGLY_ABOVE: usize = CELL;
 
 /// This many fragments in a row, with none sent back, are a stream.
 const STREAM: u32 = 8;
@@ -99,13 +102,20 @@ impl Link {
         descriptor.clone().take_only_queue()?;
         let tries_cells = payload.len() > INLINE && self.cells.holds_any();
         if !(tries_cells && self.push_in_cell(header, payload)
-            || self.outgoing.push(header, payload, Kind::Plain))
+            || !self.awaits_cells(payload) && self.outgoing.push(header, payload, Kind::Plain))
         {
             return Err(self.refuse());
         }
         descriptor.order = Order::of_queue(0);
         self.announce();
         Ok(Sent::Gone)
+    }
+
+    /// Whether a payload should wait for cells that have arrived but have yet to be taken in. That
+    /// cannot go on for ever, since the peer runs out of them.
+    #[inline(always)]
+    fn awaits_cells(&self, payload: &[u8]) -> bool {
+        payload.len() > TAKEN_SINGLY_ABOVE && self.incoming.is_ticket_next()
     }
 
     #[inline(never)]
@@ -170,7 +180,7 @@ impl Link {
                     if payload.len() > INLINE {
                         self.contest.note_payload(payload.len());
                     }
-                    Ok(flow)
+                    Ok(if payload.len() > TAKEN_SINGLY_ABOVE { Flow::Enough } else { flow })
                 },
             ) else {
                 break;

@@ -108,6 +108,11 @@ impl Consumer {
         (self.cursor.slot(0).len.load(Relaxed) % LEN_LIMIT) as usize <= INLINE
     }
 
+    pub fn is_ticket_next(&self) -> bool {
+        self.is_ready()
+            && self.cursor.slot(0).len.load(Relaxed) >> KIND_SHIFT == Kind::Ticket as u32
+    }
+
     /// Shows the next fragment to `take`, and then gives its room back.
     #[inline(always)]
     pub fn pop<T>(&mut self, take: impl FnOnce(Fragment) -> T) -> Option<Result<T, Corrupt>> {

@@ -52,9 +52,9 @@ pub struct Shape {
 impl Shape {
     /// A shape that takes about `bytes`, within reason.
     pub fn within(bytes: usize) -> Self {
-        let bulk = 1 << (bytes / 2).max(bytes.min(128 << 10)).clamp(32 << 10, 256 << 10).ilog2();
+        let bulk = 1 << (bytes / 2).max(bytes.min(128 << 10)).clamp(32 << 10, 1 << 20).ilog2();
         let cells = (bytes.saturating_sub(bulk as usize) / CELL).min(MOST_CELLS as usize) as u64;
-        Self { slots: bulk / 256, bulk, cells }
+        Self { slots: (bulk / 256).min(1024), bulk, cells }
     }
 
     /// Several of these fit at once, so that both ends can work.

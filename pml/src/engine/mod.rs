@@ -69,6 +69,8 @@ pub struct Engine {
     /// A transport has answered `Queued` since the last complete flush.
     unflushed: bool,
     turn: u32,
+    /// The turn in which a fragment of an eager message last left.
+    pushed_in_turn: u32,
     /// Changes whenever something happens that a waiter might be waiting for.
     events: u32,
     hook_users: usize,
@@ -94,6 +96,7 @@ impl Engine {
             holds_sends: false,
             unflushed: false,
             turn: 0,
+            pushed_in_turn: u32::MAX,
             events: 0,
             hook_users: 0,
             followers: Followers::default(),

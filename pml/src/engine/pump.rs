@@ -3,7 +3,7 @@
 use super::Engine;
 use super::transmit::{Outlet, Stalled};
 use crate::SendMode;
-use crate::protocol::{Action, Peer, Phase, cost_of};
+use crate::protocol::{Action, Pace, Peer, Phase, cost_of};
 use crate::slots::Id;
 use crate::wire::{Packet, Terms};
 use std::collections::VecDeque;
@@ -85,10 +85,12 @@ impl Engine {
         match action {
             Action::Send(packet, via) => outlet!(self, rank).control(packet, *via),
             Action::Data { send, receive, range } => {
+                let pace = self.pace();
                 while range.start < range.end {
                     let packet = Packet::Data { receive: *receive, offset: range.start };
                     let message = &self.protocol.outbound[*send].buffer;
-                    range.start = outlet!(self, rank).data(&packet, message, range.clone())?;
+                    range.start =
+                        outlet!(self, rank).data(&packet, message, range.clone(), pace)?;
                     self.stir();
                 }
                 self.protocol.on_part_sent(*send);
@@ -105,7 +107,9 @@ impl Engine {
         match self.protocol.outbound.get(send).map(|outbound| (outbound.phase, &outbound.buffer)) {
             Some((Phase::Pushing(offset), message)) => {
                 let packet = Packet::Data { receive: Id::NONE, offset };
-                let pushed = outlet!(self, rank).data(&packet, message, offset..message.len())?;
+                let rest = offset..message.len();
+                let pushed = outlet!(self, rank).data(&packet, message, rest, Pace::Crowded)?;
+                self.pushed_in_turn = self.turn;
                 self.protocol.on_pushed(send, pushed);
             }
             Some(_) => self.offer(rank, send)?,
@@ -117,10 +121,12 @@ impl Engine {
 
     /// Chooses a message's protocol, and sends its envelope.
     fn offer(&mut self, rank: Rank, send: Id) -> Result<(), Stalled> {
+        let pace = self.pace();
+        self.pushed_in_turn = self.turn;
         let (peer, outbound) = (self.protocol.peers.get(rank), &self.protocol.outbound[send]);
         peer.quickest_rail()?;
         let (envelope, len) = (outbound.envelope, outbound.buffer.len());
-        let fragment = peer.fragment_len(len);
+        let fragment = peer.fragment_len(len, pace);
         let synchronous = outbound.mode == SendMode::Synchronous;
         let terms = if len > peer.limit(|rail| rail.eager_limit) {
             self.rendezvous_terms(rank, send)

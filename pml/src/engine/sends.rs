@@ -2,7 +2,7 @@
 
 use super::Engine;
 use super::pump::outlet;
-use crate::protocol::{Goal, Peer, Via, cost_of};
+use crate::protocol::{Goal, Pace, Peer, Via, cost_of};
 use crate::slots::Id;
 use crate::wire::{Packet, plain_eager};
 use crate::{Envelope, Pattern, Request, SendMode, Sweep, out_of_line};
@@ -130,6 +130,13 @@ impl Engine {
         request
     }
 
+    /// A send that follows another, or a receive, is taken to be one of a burst or an exchange.
+    #[inline(always)]
+    pub(super) fn pace(&self) -> Pace {
+        let is_alone = self.pushed_in_turn != self.turn && self.protocol.posted.is_empty();
+        if is_alone { Pace::Alone } else { Pace::Crowded }
+    }
+
     /// Pushes an eager message ahead of all book-keeping, unless anything stands in the way of its
     /// first packet. It gets a request only if it is synchronous or the transport fills up.
     #[inline(always)]
@@ -141,12 +148,14 @@ impl Engine {
         mode: SendMode,
     ) -> Option<Request> {
         let (len, send) = (message.len(), self.protocol.outbound.next_key());
+        let pace = self.pace();
         let peer = self.protocol.peers.known(rank).filter(|peer| peer.express_limit > 0)?;
         let via = Via { module: peer.express_module, order: Order::NO_ORDER };
         let attributes = &self.transports[usize::from(via.module)].attributes;
         let is_eager = len <= attributes.eager_limit;
-        let fragment =
-            (is_eager && peer.is_free_for(cost_of(len))).then(|| attributes.fragment_len(len))?;
+        let fragment = (is_eager && peer.is_free_for(cost_of(len)))
+            .then(|| pace.fragment_len(attributes, len))?;
+        self.pushed_in_turn = self.turn;
         let synchronous = mode == SendMode::Synchronous;
         let mut outlet = outlet!(self, rank);
         let (first, mut pushed) = Packet::beginning(envelope, len, send, synchronous, fragment);

@@ -1,7 +1,7 @@
 //! Putting one packet on a rail: choosing the rail, numbering the packet, keeping a copy.
 
 use super::Transport;
-use crate::protocol::{ModuleId, Peer, RailState, Via};
+use crate::protocol::{ModuleId, Pace, Peer, RailState, Via};
 use crate::wire::{Note, Packet, Stamp};
 use std::ops::Range;
 use weft_btl::{Btl, Descriptor, Header, Order, Priority, Refusal, Sent};
@@ -119,8 +119,9 @@ impl Outlet<'_> {
         packet: &Packet,
         message: &Buffer,
         range: Range<usize>,
+        pace: Pace,
     ) -> Result<usize, Stalled> {
-        let end = range.end.min(range.start + self.peer.fragment_len(message.len()));
+        let end = range.end.min(range.start + self.peer.fragment_len(message.len(), pace));
         let module = self.peer.idlest_rail(false).ok_or(Stalled)?;
         let via = Via { module, order: Order::NO_ORDER };
         self.numbered(packet, message, range.start..end, via, Priority::Bulk)?;

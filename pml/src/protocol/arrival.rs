@@ -1,5 +1,6 @@
 //! What is kept of a message that arrives before its receive.
 
+use super::spares::Spares;
 use crate::matcher::Unexpected;
 use crate::slots::Id;
 use crate::wire::Terms;
@@ -95,31 +96,6 @@ impl Body {
             Self::Tiny { .. } | Self::Whole(_) | Self::Returned { .. } => None,
             Self::Arriving { send, .. } | Self::Starved { send, .. } => Some(*send),
             Self::Offered(offer) => Some(offer.send),
-        }
-    }
-}
-
-const SIZE_STEP: usize = 64;
-const SIZES: usize = 16;
-const SPARES_PER_SIZE: usize = 64;
-
-/// Buffers kept for reuse, so that a short unexpected message allocates nothing.
-#[derive(Default)]
-pub(crate) struct Spares([Vec<Vec<u8>>; SIZES + 1]);
-
-impl Spares {
-    fn take(&mut self, len: usize) -> Vec<u8> {
-        let size = len.div_ceil(SIZE_STEP);
-        let spare = self.0.get_mut(size).and_then(Vec::pop);
-        spare.unwrap_or_else(|| Vec::with_capacity(size * SIZE_STEP))
-    }
-
-    pub fn give(&mut self, mut buffer: Vec<u8>) {
-        if let Some(spares) = self.0.get_mut(buffer.capacity() / SIZE_STEP)
-            && spares.len() < SPARES_PER_SIZE
-        {
-            buffer.clear();
-            spares.push(buffer);
         }
     }
 }

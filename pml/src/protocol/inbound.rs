@@ -81,8 +81,11 @@ impl Protocol {
     /// Gives what has been collected of a message to a receive, and the rest as it comes.
     pub(super) fn redirect(&mut self, receive: Id, request: Request, buffer: Buffer) {
         let inbound = &mut self.inbound[receive];
-        if let Target::Held(bytes) = &inbound.target {
+        if let Target::Held(bytes) = &mut inbound.target
+            && bytes.capacity() > 0
+        {
             buffer.unpack(0, &bytes[..bytes.len().min(buffer.len())]);
+            self.spares.give(std::mem::take(bytes));
         }
         inbound.target = Target::Receive { request, buffer };
         self.receives_in_flight += 1;
@@ -178,6 +181,9 @@ impl Protocol {
         let end = end.filter(|_| inbound.peer == rank).ok_or(Violation::OutOfRange)?;
         match &mut inbound.target {
             Target::Held(bytes) if bytes.len() == offset => {
+                if bytes.capacity() == 0 {
+                    *bytes = self.spares.take(inbound.offer.len);
+                }
                 bytes
                     .try_reserve_exact(inbound.offer.len - offset)
                     .map_err(|_| Violation::WrongLength)?;

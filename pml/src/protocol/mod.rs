@@ -25,6 +25,7 @@ mod receiving;
 mod remote;
 mod scrutiny;
 mod sequence;
+mod spares;
 
 pub(crate) use action::{Action, Chore, ModuleId, Registration, Via};
 pub use claims::{Claimant, Tentative};
@@ -32,7 +33,7 @@ pub(crate) use credit::cost_of;
 pub(crate) use goal::{Direct, Goal};
 pub(crate) use inbound::Piece;
 pub(crate) use outbound::{Operation, OperationKind, Phase};
-pub(crate) use peer::{Peer, Rail, RailState};
+pub(crate) use peer::{Pace, Peer, Rail, RailState};
 pub(crate) use remote::{Desk, Queued, Reply, window_cost};
 #[cfg(all(test, feature = "loom"))]
 pub(crate) use sequence::FIRST as FIRST_SEQUENCE;
@@ -43,7 +44,7 @@ use crate::request::Requests;
 use crate::slots::Slots;
 use crate::wire::{Packet, Stamp, Violation};
 use crate::{PmlParams, Request};
-use arrival::{Arrival, Spares};
+use arrival::Arrival;
 use claims::Claims;
 use credit::Budget;
 use inbound::Inbound;
@@ -51,6 +52,7 @@ use outbound::Outbound;
 use peer::Peers;
 use remote::Remotes;
 use scrutiny::Scrutiny;
+use spares::Spares;
 use weft_btl::Rank;
 
 pub(crate) struct Protocol {

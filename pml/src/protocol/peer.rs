@@ -68,6 +68,25 @@ pub(crate) struct Peer {
     pub dealings: Dealings,
 }
 
+/// Whether the receiver of a message is likely to be waiting for it.
+#[derive(Clone, Copy)]
+pub(crate) enum Pace {
+    /// It is, so short fragments let it begin sooner.
+    Alone,
+    /// It is busy with other messages, so the message is best cut as little as possible.
+    Crowded,
+}
+
+impl Pace {
+    #[inline(always)]
+    pub fn fragment_len(self, rail: &Attributes, len: usize) -> usize {
+        match self {
+            Self::Alone => rail.fragment_len(len),
+            Self::Crowded => rail.max_send_size,
+        }
+    }
+}
+
 impl Peer {
     pub fn rails_up(&self) -> impl Iterator<Item = &Rail> {
         self.rails.iter().filter(|rail| rail.state == RailState::Up)
@@ -92,11 +111,11 @@ impl Peer {
         self.rails.iter().map(|rail| of(&rail.attributes)).min().unwrap_or(0)
     }
 
-    /// The length of the fragments for a message of `len` bytes. One with others waiting behind it
-    /// has a full pipeline anyway, and is best cut as little as possible.
-    pub fn fragment_len(&self, len: usize) -> usize {
+    /// The length of the fragments for a message of `len` bytes.
+    pub fn fragment_len(&self, len: usize, pace: Pace) -> usize {
         let is_backed_up = self.envelopes.len() > 1 || !self.bulk.is_empty();
-        self.limit(|rail| if is_backed_up { rail.max_send_size } else { rail.fragment_len(len) })
+        let pace = if is_backed_up { Pace::Crowded } else { pace };
+        self.limit(|rail| pace.fragment_len(rail, len))
     }
 
     /// Opens or closes the express path, after a change to the rails.
