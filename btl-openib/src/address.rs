@@ -27,9 +27,8 @@ pub struct PortAddress {
 impl PortAddress {
     /// The ports in a published address. A malformed one has none.
     pub fn decode(address: &[u8]) -> Vec<Self> {
-        let ports = address.chunks_exact(size_of::<Self>());
-        match ports.remainder() {
-            [] => ports.map(bytemuck::pod_read_unaligned).collect(),
+        match address.as_chunks::<{ size_of::<Self>() }>() {
+            (ports, []) => ports.iter().map(|port| bytemuck::pod_read_unaligned(port)).collect(),
             _ => Vec::new(),
         }
     }

@@ -215,7 +215,7 @@ mod tests {
     fn evenly_spaced_members_take_no_memory() {
         let column = [RankRange { first: 999_999, last: 0, stride: -1000 }];
         let column = Group::consecutive(0, 1_000_000).include_ranges(&column).unwrap();
-        assert!(matches!(column.members, Members::Spaced { first: 999_999, stride: -1000 }));
+        std::assert_matches!(column.members, Members::Spaced { first: 999_999, stride: -1000 });
         assert_eq!(column.size(), 1000);
     }
 

@@ -24,7 +24,7 @@ pub struct Steps {
     pml: &'static Pml,
     blocking: bool,
     /// Each with the least length that it must deliver.
-    pending: RefCell<SmallVec<[(Request, usize); 16]>>,
+    pending: RefCell<SmallVec<(Request, usize), 16>>,
     /// Whether `pending` holds any, at the price of one load.
     is_busy: Cell<bool>,
     outcome: Cell<Outcome>,

@@ -228,7 +228,7 @@ impl Drop for Running {
 fn contents(file: &File) -> String {
     let mut bytes = vec![0; file.metadata().unwrap().len() as usize];
     file.read_exact_at(&mut bytes, 0).unwrap();
-    String::from_utf8_lossy(&bytes).into_owned()
+    String::from_utf8_lossy_owned(bytes)
 }
 
 /// How a command ended. It displays as a report fit for an assertion's message.

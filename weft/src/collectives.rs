@@ -5,7 +5,6 @@ use crate::plain::{self, lend};
 use crate::{Communicator, Error, Plain, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use std::convert::Infallible;
 use std::{ptr, slice};
 use weft_comm::collective::{
     Allgather, Allreduce, Alltoall, Barrier, Blocks, Broadcast, Collective, Gather, Operands,
@@ -303,6 +302,6 @@ unsafe fn varied_rooms<T: Plain>(lists: &mut [Vec<T>]) -> Blocks {
 }
 
 fn varied(ranks: usize, mut block: impl FnMut(usize) -> Buffer) -> Blocks {
-    let Ok(blocks) = Blocks::varied(ranks, |rank| Ok::<_, Infallible>(block(rank)));
+    let Ok(blocks) = Blocks::varied(ranks, |rank| Ok::<_, !>(block(rank)));
     blocks
 }

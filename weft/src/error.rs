@@ -35,7 +35,7 @@ pub type AnyError = Box<dyn std::error::Error + Send + Sync>;
 /// ```
 /// # weft::run(|weft| { let world = weft.world();
 /// let error = world.send(world.size(), 0, &[1u8]).unwrap_err();
-/// assert!(matches!(error, weft::Error::NoSuchRank { .. }));
+/// std::assert_matches!(error, weft::Error::NoSuchRank { .. });
 /// # Ok(()) });
 /// ```
 #[derive(Clone, PartialEq, Eq, thiserror::Error)]

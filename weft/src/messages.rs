@@ -89,7 +89,7 @@ impl Communicator {
     /// # weft::run(|weft| { let world = weft.world();
     /// world.send(0, 0, &[1u32])?;
     /// let error = world.receive_one::<u64>(0, 0).unwrap_err();
-    /// assert!(matches!(error, weft::Error::WrongType { bytes: 4, .. }));
+    /// std::assert_matches!(error, weft::Error::WrongType { bytes: 4, .. });
     /// # Ok(()) });
     /// ```
     #[inline]

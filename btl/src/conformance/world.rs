@@ -72,7 +72,7 @@ impl Sink for Log {
         assert!(self.connected.contains(&peer), "a fragment came before `connected`");
         assert!(!self.has_lost(peer), "a fragment came after `lost`");
         self.fragments.push(Fragment { peer, header: *header, payload: payload.to_vec() });
-        self.snapshot = self.watched.map(super::transfers::contents).unwrap_or_default();
+        self.snapshot = self.watched.map_or_default(super::transfers::contents);
         if self.sated { Flow::Enough } else { Flow::Continue }
     }
 

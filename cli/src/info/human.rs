@@ -57,7 +57,7 @@ fn write_parameter(f: &mut Formatter<'_>, entry: &Entry) -> fmt::Result {
     let audience = ["user", "tuner", "dev"][(level - 1) / 3];
     let detail = ["basic", "detail", "all"][(level - 1) % 3];
     let deprecated = if declaration.deprecated { ", deprecated" } else { "" };
-    let synonyms = entry.synonyms().map(|names| format!(", synonyms: {names}")).unwrap_or_default();
+    let synonyms = entry.synonyms().map_or_default(|names| format!(", synonyms: {names}"));
     writeln!(
         f,
         "\nMCA {framework} {component}: parameter {name:?} (current value: {value:?}, data source: {}, \

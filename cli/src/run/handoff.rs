@@ -3,7 +3,6 @@
 //! That launcher starts `weft become-rank` everywhere, which reads the [`Plan`] from its
 //! environment and becomes the rank. So no launcher or shell gets to reinterpret an argument.
 
-use std::convert::Infallible;
 use std::env;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
@@ -46,7 +45,7 @@ pub fn exec(job: &JobOptions, plan: &Plan, placement: &Placement) -> Error {
     error
 }
 
-fn try_exec(job: &JobOptions, plan: &Plan, placement: &Placement) -> Result<Infallible, Error> {
+fn try_exec(job: &JobOptions, plan: &Plan, placement: &Placement) -> Result<!, Error> {
     let (launcher, program) = choose(job, placement)?;
     check_options(job, launcher)?;
     let mut command = Command::new(program);
@@ -192,7 +191,7 @@ pub fn become_rank() -> Error {
     error
 }
 
-fn try_become_rank() -> Result<Infallible, Error> {
+fn try_become_rank() -> Result<!, Error> {
     let names = (0..).map(|index| format!("{PLAN}{index}"));
     let (names, pieces): (Vec<_>, String) =
         names.map_while(|name| env::var(&name).ok().map(|piece| (name, piece))).unzip();

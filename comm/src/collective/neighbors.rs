@@ -8,8 +8,8 @@ use super::{Collective, Team};
 use crate::topology::Topology;
 
 pub struct NeighborExchange {
-    sends: SmallVec<[Leg; 6]>,
-    receives: SmallVec<[Leg; 6]>,
+    sends: SmallVec<Leg, 6>,
+    receives: SmallVec<Leg, 6>,
 }
 
 impl NeighborExchange {

@@ -30,13 +30,13 @@ pub enum Pieces {
     /// This many each.
     Even(usize),
     /// Where each piece starts, and then where the last ends.
-    Varied(SmallVec<[usize; 9]>),
+    Varied(SmallVec<usize, 9>),
 }
 
 impl Pieces {
     #[inline]
     pub fn varied<E>(ranks: usize, count: impl Fn(usize) -> Result<usize, E>) -> Result<Self, E> {
-        let mut bounds = SmallVec::from_elem(0, ranks + 1);
+        let mut bounds = SmallVec::from_iter(std::iter::repeat_n(0, ranks + 1));
         for rank in 0..ranks {
             bounds[rank + 1] = count(rank)?.saturating_add(bounds[rank]);
         }

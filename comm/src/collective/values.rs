@@ -2,8 +2,6 @@
 //!
 //! The slices are borrowed until the steps have ended, since a schedule is never dropped half-way.
 
-use std::convert::Infallible;
-
 use bytemuck::Pod;
 use weft_datatype::{Buffer, Datatype};
 
@@ -49,7 +47,7 @@ impl Team<'_> {
         let mut dealt: Vec<_> = lens.into_iter().map(|len| vec![T::zeroed(); len]).collect();
         let [send, receive] = [&mut lists, &mut dealt].map(|lists| {
             let Ok(blocks) =
-                Blocks::varied(lists.len(), |rank| Ok::<_, Infallible>(bytes(&mut lists[rank])));
+                Blocks::varied(lists.len(), |rank| Ok::<_, !>(bytes(&mut lists[rank])));
             blocks
         });
         Alltoall { send: Some(send), receive }.schedule(self).await;

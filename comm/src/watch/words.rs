@@ -22,7 +22,7 @@ pub fn describe<'a>(
     let (mut lines, mut awaited) = (Vec::new(), Vec::new());
     for wait in waits {
         let start = if lines.is_empty() { "waits" } else { "and on another thread" };
-        let call = wait.call.as_ref().map(|call| format!(" in {call}")).unwrap_or_default();
+        let call = wait.call.as_ref().map_or_default(|call| format!(" in {call}"));
         let object = wait.awaited.map(|it| format!(" {}", purpose(it, names))).unwrap_or_default();
         lines.push(format!("{start}{call}{object}"));
         awaited.extend(wait.awaited);
@@ -38,7 +38,7 @@ pub fn describe<'a>(
     let mut unmatched: Vec<_> = unmatched.iter().map(|message| (message, hint(message))).collect();
     unmatched.sort_by_key(|(_, hint)| hint.is_none());
     list(&mut lines, &unmatched, |&(message, hint)| {
-        let hint = hint.map(|part| format!("; only its {part} differs")).unwrap_or_default();
+        let hint = hint.map_or_default(|part| format!("; only its {part} differs"));
         format!("holds an unmatched message of {}{hint}", purpose(*message, names))
     });
     lines.join("\n")

@@ -78,5 +78,5 @@ fn refuses_impossible_arrays() {
     let darray = |processes, rank| INT.darray(processes, rank, &[share], Order::RowMajor);
     assert_eq!(darray(3, 0).unwrap_err(), Error::GridMismatch { processes: 3 });
     assert_eq!(darray(2, 2).unwrap_err(), Error::RankOutsideGrid { rank: 2, processes: 2 });
-    assert!(matches!(darray(2, 0), Err(Error::BlocksTooSmall { block: 4, size: 9, .. })));
+    std::assert_matches!(darray(2, 0), Err(Error::BlocksTooSmall { block: 4, size: 9, .. }));
 }

@@ -122,6 +122,6 @@ fn a_file_may_have_one_mebibyte_and_no_more() {
     assert_eq!(read_file("a.conf", &text).unwrap().iter().count(), 1 + (1 << 16));
     text.push('\n');
     let refusal = read_file("a.conf", &text);
-    assert!(matches!(refusal, Err(Error::Unreadable { reason, .. }) if reason.contains("1 MiB")));
+    std::assert_matches!(refusal, Err(Error::Unreadable { reason, .. }) if reason.contains("1 MiB"));
     assert!(weft_mca::read_text("/dev/zero".as_ref()).is_err());
 }

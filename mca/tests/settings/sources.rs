@@ -106,7 +106,7 @@ fn two_names_in_one_source_must_agree() {
 #[test]
 fn a_name_given_twice_on_the_command_line_must_agree() {
     let settings = Site::new().launch(&[("btl_pipe_links", "2"), ("btl_pipe_links", "3")], &[]);
-    assert!(matches!(Pipe::read(&settings.unwrap()), Err(Error::Conflict { .. })));
+    std::assert_matches!(Pipe::read(&settings.unwrap()), Err(Error::Conflict { .. }));
 }
 
 #[test]
@@ -135,7 +135,7 @@ fn a_file_that_was_named_must_exist() {
     let by_tune = site.launch(&[], &["missing.conf"]);
     let by_parameter = site.launch(&[("mca_base_param_files", &missing)], &[]);
     for result in [by_tune, by_parameter] {
-        assert!(matches!(result, Err(Error::Unreadable { path, .. }) if path == missing));
+        std::assert_matches!(result, Err(Error::Unreadable { path, .. }) if path == missing);
     }
 }
 
@@ -144,7 +144,7 @@ fn a_pipe_is_refused_since_only_the_launcher_would_see_its_contents() {
     let (pipe, _) = std::io::pipe().unwrap();
     let path = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&pipe));
     let refusal = Site::new().launch(&[], &[&path]);
-    assert!(matches!(refusal, Err(Error::Unreadable { reason, .. }) if reason.contains("pipe")));
+    std::assert_matches!(refusal, Err(Error::Unreadable { reason, .. }) if reason.contains("pipe"));
 }
 
 #[test]

@@ -57,7 +57,7 @@ fn an_empty_item_in_a_path_list_is_not_the_working_directory() {
 fn a_refusal_names_the_parameter_the_value_the_source_and_what_is_valid() {
     let read = |value| Pipe::read(&Settings::from_pairs([("btl_tube_eager_limit", value)]));
     assert!(read("128").is_ok() && read("1g").is_ok());
-    assert!(matches!(read("1025m"), Err(Error::Invalid { .. })));
+    std::assert_matches!(read("1025m"), Err(Error::Invalid { .. }));
     assert_eq!(
         read("127").unwrap_err().to_string(),
         "invalid parameter btl_tube_eager_limit = \"127\" from API: expected 128 to 1073741824"

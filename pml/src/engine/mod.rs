@@ -139,7 +139,7 @@ impl Engine {
 
     /// Why a peer was lost, in words for the user.
     pub fn why_lost(&mut self, rank: Rank) -> String {
-        self.protocol.peers.known(rank).map(|peer| peer.failures.join("; ")).unwrap_or_default()
+        self.protocol.peers.known(rank).map_or_default(|peer| peer.failures.join("; "))
     }
 
     #[inline(always)]

@@ -117,7 +117,7 @@ impl Client {
     /// Has the launcher end the job and show the message. False if it is gone.
     pub fn abort_with_report(&self, Abort { code, message, lost_peer }: Abort) -> bool {
         let reason = hex::encode(&message[..message.floor_char_boundary(MAX_LINE / 4)]);
-        let lost = lost_peer.map(|peer| format!(" weft_lost={peer}")).unwrap_or_default();
+        let lost = lost_peer.map_or_default(|peer| format!(" weft_lost={peer}"));
         // Waiting for the reply lets the launcher hear of the abort before anyone sees us die.
         let request = format!("cmd=abort exitcode={code} weft_reason={reason}{lost}");
         self.link.ask(&request).is_ok()

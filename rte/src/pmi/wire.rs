@@ -20,7 +20,7 @@ impl<'a> Message<'a> {
 
     /// A value sent in hex, since a plain one ends at its first blank.
     pub fn text(self, key: &str) -> Option<String> {
-        Some(String::from_utf8_lossy(&hex::decode(self.get(key)?).ok()?).into_owned())
+        Some(String::from_utf8_lossy_owned(hex::decode(self.get(key)?).ok()?))
     }
 
     pub fn command(self) -> &'a str {

@@ -122,7 +122,7 @@ impl Queue {
     /// # weft::run(|weft| { let endpoint = weft.endpoint();
     /// let (region, queue) = (endpoint.region(8)?, endpoint.queue());
     /// queue.start(Operation::put(&region.key(), 8, vec![1]), 0);
-    /// assert!(matches!(queue.wait(1, None)?[0].result, Err(weft::Error::OutOfRegion { .. })));
+    /// std::assert_matches!(queue.wait(1, None)?[0].result, Err(weft::Error::OutOfRegion { .. }));
     /// # Ok(()) });
     /// ```
     pub fn start(&self, operation: Operation, token: u64) {

@@ -135,7 +135,7 @@ impl Endpoint {
     /// ```
     /// # weft::run(|weft| { let endpoint = weft.endpoint();
     /// assert_eq!(endpoint.region(8)?.read_one::<u64>(0)?, 0);
-    /// assert!(matches!(endpoint.region(usize::MAX), Err(weft::Error::NoMemory(_))));
+    /// std::assert_matches!(endpoint.region(usize::MAX), Err(weft::Error::NoMemory(_)));
     /// # Ok(()) });
     /// ```
     pub fn region(self, size: usize) -> Result<Region> {

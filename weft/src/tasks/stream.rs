@@ -20,7 +20,7 @@ type Receive<T> = Pin<Box<dyn Future<Output = Received<T>> + Send>>;
 /// world.send(0, 0, vec![1u8]).await?;
 /// world.send(0, 0, vec![2u16]).await?;
 /// let mut messages: weft::Incoming<u16> = world.incoming(0, 0);
-/// assert!(matches!(messages.next().await, Some(Err(weft::Error::WrongType { .. }))));
+/// std::assert_matches!(messages.next().await, Some(Err(weft::Error::WrongType { .. })));
 /// assert_eq!(messages.next().await.unwrap()?.0, [2]);
 /// # Ok(()) }));
 /// ```

@@ -95,7 +95,7 @@ impl Job {
     ///     if world.rank() == 1 {
     ///         std::process::abort();
     ///     }
-    ///     assert!(matches!(world.probe(1, 0), Err(weft::Error::PeerLost { rank: 1, .. })));
+    ///     std::assert_matches!(world.probe(1, 0), Err(weft::Error::PeerLost { rank: 1, .. }));
     ///     Ok(())
     /// });
     /// ```

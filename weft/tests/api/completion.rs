@@ -120,8 +120,11 @@ fn a_peer_that_dies_fails_operations_and_gives_its_leases_up() {
             let counter = endpoint.counter();
             counter.start(Operation::send(1, 9, &[], pattern(1_100_000, 0)).confirmed());
             region.revoke()?;
-            assert!(matches!(counter.wait(1, None), Err(Error::PeerLost { rank: 1, .. })));
-            assert!(matches!(endpoint.put(&key, 0, &[0u8]), Err(Error::PeerLost { rank: 1, .. })));
+            std::assert_matches!(counter.wait(1, None), Err(Error::PeerLost { rank: 1, .. }));
+            std::assert_matches!(
+                endpoint.put(&key, 0, &[0u8]),
+                Err(Error::PeerLost { rank: 1, .. })
+            );
             Ok(())
         });
     }
@@ -135,7 +138,7 @@ fn operations_are_awaited() {
             let buffer =
                 endpoint.perform(Operation::put(&key, 0, pattern(150_000, 1)).confirmed()).await?;
             let failed = endpoint.perform(Operation::get(&key, 1, buffer)).await.unwrap_err();
-            assert!(matches!(failed.error, Error::OutOfRegion { .. }));
+            std::assert_matches!(failed.error, Error::OutOfRegion { .. });
             assert!(
                 endpoint.perform(Operation::get(&key, 0, vec![0; 150_000])).await? == failed.buffer
             );

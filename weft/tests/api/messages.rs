@@ -61,14 +61,14 @@ fn mistakes_are_errors_and_the_job_goes_on() {
         let world = weft.world();
         let other = 1 - world.rank();
         assert_eq!(world.send(2, 0, &[0u8]), Err(Error::NoSuchRank { rank: 2, size: 2 }));
-        assert!(matches!(world.probe(usize::MAX, 0), Err(Error::NoSuchRank { .. })));
+        std::assert_matches!(world.probe(usize::MAX, 0), Err(Error::NoSuchRank { .. }));
         assert_eq!(world.probe(0, u32::MAX - 1), Err(Error::TagTooLarge(u32::MAX - 1)));
         (0..4).try_for_each(|_| world.send(other, 0, &[1u16, 2, 3]))?;
         let wrong = Error::WrongType { bytes: 6, wanted: "u32", size: 4 };
         assert_eq!(world.receive(other, 0, &mut [0u32; 9]).unwrap_err(), wrong);
         assert_eq!(world.receive_vec::<u32>(other, 0).unwrap_err(), wrong);
         assert_eq!(world.receive_one::<u16>(other, 0), Err(Error::Truncated { room: 2 }));
-        assert!(matches!(world.receive_value::<u8>(other, 0), Err(Error::Serde { .. })));
+        std::assert_matches!(world.receive_value::<u8>(other, 0), Err(Error::Serde { .. }));
         assert_eq!(world.try_probe(Any, Any)?, None);
         Ok(())
     });

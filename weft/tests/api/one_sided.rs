@@ -121,7 +121,7 @@ fn an_access_outside_the_region_fails_at_the_origin_and_touches_nothing() {
         assert_eq!(endpoint.get(&key, usize::MAX, &mut [0u16]), outside(usize::MAX, 2));
         assert_eq!(endpoint.put_signal(&key, 0, &[1u8], 20_000, 1), outside(20_000, 8));
         assert_eq!(endpoint.fetch_add(&key, 4, 1), Err(Error::Misaligned(4)));
-        assert!(matches!(endpoint.region(usize::MAX), Err(Error::NoMemory(_))));
+        std::assert_matches!(endpoint.region(usize::MAX), Err(Error::NoMemory(_)));
 
         let mut words = weft::from_bytes::<[u64; 3]>(weft::as_bytes(&[key]))?;
         words[1] *= 10;

@@ -51,7 +51,7 @@ fn errors_hand_the_buffer_back() {
         assert_eq!(failed.error, Error::NoSuchRank { rank: 2, size: 2 });
         world.send(other, 0, failed.buffer).await?;
         let failed = world.receive_into(other, 0, Vec::<u16>::with_capacity(99)).await.unwrap_err();
-        assert!(matches!(failed.error, Error::WrongType { bytes: 3, .. }));
+        std::assert_matches!(failed.error, Error::WrongType { bytes: 3, .. });
         assert_eq!(failed.buffer.capacity(), 99);
         Ok(())
     });
@@ -249,7 +249,7 @@ fn a_peer_that_dies_ends_the_wait() {
                 let mut stream = world.incoming::<u8>(1, 0);
                 let (received, sent) =
                     tokio::join!(stream.next(), world.send(1, 0, pattern(1_100_000, 0)));
-                assert!(matches!(received, Some(Err(Error::PeerLost { rank: 1, .. }))));
+                std::assert_matches!(received, Some(Err(Error::PeerLost { rank: 1, .. })));
                 assert!(
                     stream.next().await.is_none() && sent.unwrap_err().buffer.len() == 1_100_000
                 );

@@ -103,9 +103,7 @@ impl Events {
                 if !line.ends_with(b"\n") && line.len() < MAX_LINE {
                     return;
                 }
-                events
-                    .send(Event::Request(rank, String::from_utf8_lossy(&line).into_owned()))
-                    .await;
+                events.send(Event::Request(rank, String::from_utf8_lossy_owned(line))).await;
             }
         });
         Ok(Replies(replies))
