@@ -23,16 +23,20 @@ ROOT = $(DESTDIR)$(PREFIX)
 HAS_CLANG := $(or $(LIBCLANG_PATH),$(shell /sbin/ldconfig -p | grep -E 'libclang(-[0-9]+)?\.so'))
 HAS_VERBS := $(and $(HAS_CLANG),$(shell pkg-config --exists libibverbs librdmacm 2>/dev/null && echo yes))
 
+BUILD = $(CARGO) build --profile $(PROFILE) -p weft-cli -p weft-mpi $(if $(HAS_VERBS),-p weft-btl-openib)
+# Where the C library's build script has written, which only cargo can tell.
+GENERATED = $(shell $(BUILD) --quiet --message-format json | sed -n '/weft-mpi@/s/.*"out_dir":"\([^"]*\)".*/\1/p')
+
 .PHONY: race conformance build install stage test models soak docs dist
 
 build:
-	$(CARGO) build --profile $(PROFILE) -p weft-cli -p weft-mpi $(if $(HAS_VERBS),-p weft-btl-openib)
+	$(BUILD)
 
 install: build
 	@install -D "$(BUILT)/weft" "$(ROOT)/bin/weft"
 	@for name in mpirun mpiexec mpicc mpicxx; do ln -sf weft "$(ROOT)/bin/$$name"; done
-	@install -D -C -m 644 "$(BUILT)/mpi.h" "$(ROOT)/include/mpi.h"
-	@install -D -m 644 "$(BUILT)/mpi-functions.md" "$(ROOT)/share/doc/weft/mpi-functions.md"
+	@install -D -C -m 644 "$(GENERATED)/mpi.h" "$(ROOT)/include/mpi.h"
+	@install -D -m 644 "$(GENERATED)/mpi-functions.md" "$(ROOT)/share/doc/weft/mpi-functions.md"
 	@install -D "$(BUILT)/libmpi_abi.so" "$(ROOT)/lib/libmpi_abi.so.1"
 	@ln -sf libmpi_abi.so.1 "$(ROOT)/lib/libmpi_abi.so"
 ifdef HAS_VERBS
@@ -69,7 +73,7 @@ soak: stage
 
 docs: stage
 	"$(TARGET)/stage/bin/weft" info --markdown > docs/parameters.md
-	cp "$(BUILT)/mpi-functions.md" docs
+	cp "$(GENERATED)/mpi-functions.md" docs
 
 conformance:
 	tests/set-up

@@ -14,9 +14,9 @@ fn through_table<C: Component>() -> Plugin {
 }
 
 fn example() -> Plugin {
-    let path = std::env::current_exe().unwrap().with_file_name("libweft_btl_example.so");
+    let path = weft_tests::example_plugin();
     // SAFETY: cargo has just built this file from the crate under test.
-    unsafe { Plugin::load(&path) }.unwrap()
+    unsafe { Plugin::load(path) }.unwrap()
 }
 
 mod self_through_the_table {

@@ -21,9 +21,9 @@ fn main() -> io::Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     fs::write(out.join("abi.rs"), rust::declarations(&abi))?;
     fs::write(out.join("entries.rs"), rust::entries(&abi, &bindings))?;
-    // OUT_DIR is <profile>/build/<package>/out. `make install` finds these two beside the library.
-    fs::write(out.join("../../../mpi.h"), header::render(&abi))?;
-    fs::write(out.join("../../../mpi-functions.md"), page::render(&abi, &bindings))?;
+    // These two are for `make install`.
+    fs::write(out.join("mpi.h"), header::render(&abi))?;
+    fs::write(out.join("mpi-functions.md"), page::render(&abi, &bindings))?;
 
     println!("cargo::rerun-if-changed=src");
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libmpi_abi.so.1");

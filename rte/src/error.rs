@@ -25,8 +25,9 @@ pub enum Error {
     #[error("the launcher answered `{command}` with {problem}")]
     BadReply { command: String, problem: String },
     #[error(
-        "the launcher speaks PMIx, but its library cannot be loaded: {0}; install it (Debian: \
-         libpmix2) or add its directory to LD_LIBRARY_PATH"
+        "the launcher speaks PMIx, but its library cannot be loaded: {}; install it (Debian: \
+         libpmix2) or add its directory to LD_LIBRARY_PATH",
+        std::error::Error::source(.0).unwrap_or(.0)
     )]
     PmixLibrary(#[from] libloading::Error),
     #[error(

@@ -3,6 +3,7 @@
 use std::env;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use tempfile::TempDir;
 
@@ -27,6 +28,23 @@ pub fn prefix() -> PathBuf {
 /// One of the installation's commands.
 pub fn bin(name: &str) -> PathBuf {
     prefix().join("bin").join(name)
+}
+
+/// One of the Rust API's examples, as `cargo test --workspace` has built it.
+pub fn example(name: &str) -> PathBuf {
+    let path = target().join("debug/examples").join(name);
+    assert!(path.exists(), "build the examples first: cargo build -p weft --examples");
+    path
+}
+
+/// Builds the example plugin, and gives its path.
+pub fn example_plugin() -> &'static Path {
+    static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
+        let build = Job::new(env!("CARGO")).args(["build", "-p", "weft-btl-example"]);
+        build.in_directory(workspace()).limit(600).succeeds();
+        target().join("debug/libweft_btl_example.so")
+    });
+    &BUILT
 }
 
 /// An empty directory, removed when the value is dropped.

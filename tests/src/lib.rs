@@ -14,6 +14,9 @@ mod job;
 mod snapshot;
 pub mod suites;
 
-pub use files::{bin, cached, compile, compile_with, prefix, program_source, scratch, workspace};
+pub use files::{
+    bin, cached, compile, compile_with, example, example_plugin, prefix, program_source, scratch,
+    workspace,
+};
 pub use job::{Job, Outcome, Running, mpirun, shell};
 pub use snapshot::snapshot;

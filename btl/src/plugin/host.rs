@@ -14,7 +14,7 @@ use weft_mca::{Parameter, Settings};
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
     /// The loader's own message, which names a system library that is missing.
-    #[error(transparent)]
+    #[error("{}", std::error::Error::source(.0).unwrap_or(.0))]
     Loader(#[from] libloading::Error),
     #[error(
         "it was built for version {found} of the plugin interface; rebuild it for version {INTERFACE_VERSION}"

@@ -1,15 +1,9 @@
 //! Rust programs under `weft run`. The examples are those that `cargo test --workspace` has built.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use weft_tests::{Job, mpirun, scratch};
-
-fn example(name: &str) -> PathBuf {
-    let path = std::env::current_exe().unwrap().parent().unwrap().with_file_name("examples");
-    assert!(path.join(name).exists(), "build the examples first: cargo build -p weft --examples");
-    path.join(name)
-}
+use weft_tests::{Job, example, mpirun, scratch};
 
 /// What the example prints with so many ranks, on each transport.
 fn outputs(name: &str, ranks: u32) -> [String; 2] {

@@ -10,7 +10,7 @@ const PATH: &str = "OMPI_MCA_mca_base_component_path";
 
 /// A directory that holds the example plugin, as `mca_btl_NAME.so`.
 fn example_as(name: &str) -> TempDir {
-    let built = std::env::current_exe().unwrap().with_file_name("libweft_btl_example.so");
+    let built = weft_tests::example_plugin();
     let directory = scratch();
     std::os::unix::fs::symlink(built, directory.path().join(format!("mca_btl_{name}.so"))).unwrap();
     directory
