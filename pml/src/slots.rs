@@ -29,6 +29,19 @@ impl Id {
     pub fn index(self) -> u32 {
         self.0 as u32
     }
+
+    /// A form that fits one byte, if the index does. It is no key until [`Slots::unabridged`].
+    #[inline(always)]
+    pub fn abridged(self) -> Option<u8> {
+        self.index().try_into().ok()
+    }
+}
+
+impl From<u8> for Id {
+    #[inline(always)]
+    fn from(abridged: u8) -> Self {
+        Self::new(abridged.into(), 0)
+    }
 }
 
 struct Slot<T> {
@@ -81,6 +94,13 @@ impl<T> Slots<T> {
             self.grow();
         }
         self.slots[self.vacant as usize].key.at(self.vacant)
+    }
+
+    /// The key that an abridged one stands for now. Any other is answered as it is.
+    #[inline(always)]
+    pub fn unabridged(&self, id: Id) -> Id {
+        let slot = u8::try_from(id.0).ok().and_then(|index| self.slots.get(usize::from(index)));
+        slot.map_or(id, |slot| slot.key.at(id.index()))
     }
 
     #[cold]

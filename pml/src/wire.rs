@@ -1,13 +1,15 @@
 //! The packets that PMLs exchange, and their encoding as a header and a payload.
 //!
 //! A header's first word holds, from the low byte up: the kind, flags, the sender's name for the
-//! rail, a byte that only `Lead` uses, and a 32-bit sequence number. The other two words depend on the kind.
+//! rail, a spare byte, and a 32-bit sequence number. The spare byte and the other two words depend on the kind.
 
 mod note;
 mod plain;
 
 pub(crate) use note::Note;
-pub(crate) use plain::{Lead, as_plain_eager, as_plain_part, as_plain_synchronous, plain_eager};
+pub(crate) use plain::{
+    Lead, as_plain_eager, as_plain_part, as_plain_synchronous, plain_eager, plain_synchronous,
+};
 
 use crate::Envelope;
 use crate::slots::Id;
@@ -41,7 +43,9 @@ pub(crate) struct Stamp {
 const KEPT: u64 = 1 << 8;
 const RESENT: u64 = 1 << 9;
 const LAST: u64 = 1 << 10;
-const STAMP_BITS: u64 = !(0xff | LAST | Lead::BITS);
+const SPARE_SHIFT: u32 = 24;
+const SPARE: u64 = 0xff << SPARE_SHIFT;
+const STAMP_BITS: u64 = !(0xff | LAST | SPARE);
 
 impl Stamp {
     pub fn of(header: &Header) -> Self {
@@ -167,6 +171,7 @@ mod kind {
     pub const LEAVING: u8 = 14;
     pub const FAREWELL: u8 = 15;
     pub const LEAD: u8 = 16;
+    pub const SYNCHRONOUS: u8 = 17;
 }
 
 /// The fields that do not fit in a header. They go at the front of the payload.
@@ -321,6 +326,11 @@ impl Packet {
                 let (len, terms) =
                     (payload.len() + lead.rest(), Terms::Pushed { synchronous: false });
                 Self::Offer { envelope: lead.envelope, len, send: Id::NONE, terms }
+            }
+            kind::SYNCHRONOUS => {
+                let (envelope, send) = plain::read_synchronous(header);
+                let terms = Terms::Pushed { synchronous: true };
+                Self::Offer { envelope, len: payload.len(), send, terms }
             }
             kind::OFFER => return Self::decode_offer(header, payload),
             kind::DATA => Self::Data { receive: Id(a), offset: b as usize },

@@ -79,6 +79,25 @@ static void cancelling_races_the_match(void) {
     }
 }
 
+/* More than a header can name, and twice, so that the names are used again. */
+static void each_of_many_synchronous_sends_has_its_own_fate(void) {
+    enum { SENDS = 600, FIRST_TAG = 100 };
+    MPI_Request requests[SENDS];
+    for (int round = 0; round < 2; round++) {
+        for (int i = 0; i < SENDS; i++) {
+            out[i] = round * SENDS + i;
+            OK(MPI_Issend(&out[i], 1, MPI_INT, peer, FIRST_TAG + i, WORLD, &requests[i]));
+        }
+        for (int i = SENDS - 1 - round; i >= 0; i -= 2) {
+            OK(MPI_Recv(in, 1, MPI_INT, peer, FIRST_TAG + i, WORLD, IGNORE));
+            CHECK(in[0] == out[i]);
+        }
+        OK(MPI_Barrier(WORLD));
+        for (int i = 0; i < SENDS; i++) CHECK(cancel_and_wait(&requests[i]) == (i % 2 == round));
+        OK(MPI_Barrier(WORLD));
+    }
+}
+
 static void *cancel_elsewhere(void *request) {
     nanosleep(&(struct timespec){.tv_nsec = 30000000}, NULL);
     OK(MPI_Cancel(request));
@@ -105,4 +124,5 @@ static void another_thread_ends_a_wait_and_the_receive_restarts(void) {
 }
 
 MAIN(CASE(an_unmatched_send_is_withdrawn), CASE(a_matched_send_is_not),
-     CASE(cancelling_races_the_match), CASE(another_thread_ends_a_wait_and_the_receive_restarts))
+     CASE(cancelling_races_the_match), CASE(each_of_many_synchronous_sends_has_its_own_fate),
+     CASE(another_thread_ends_a_wait_and_the_receive_restarts))

@@ -1,13 +1,13 @@
 //! Starting sends. Most go straight to a transport, with no request.
 
-use super::Engine;
 use super::pump::outlet;
+use super::{Engine, Transport};
 use crate::protocol::{Goal, Pace, Peer, Via, cost_of};
 use crate::slots::Id;
-use crate::wire::{Packet, plain_eager};
+use crate::wire::{Packet, plain_eager, plain_synchronous};
 use crate::{Envelope, Pattern, Request, SendMode, Sweep, out_of_line};
-use weft_btl::hint::likely;
-use weft_btl::{Descriptor, Order, Priority, Rank, Sent};
+use weft_btl::hint::{likely, usually};
+use weft_btl::{Descriptor, Header, Order, Priority, Rank, Sent};
 use weft_datatype::{Buffer, Bytes};
 
 impl Peer {
@@ -15,6 +15,28 @@ impl Peer {
     #[inline(always)]
     fn is_free_for(&self, cost: u64) -> bool {
         likely(self.credit >= cost) && likely(self.envelopes.is_empty())
+    }
+
+    #[inline(always)]
+    fn has_express_for(&self, len: usize) -> bool {
+        likely(len < self.express_limit) && self.is_free_for(cost_of(len))
+    }
+
+    /// Hands a whole message to the express transport, and pays for it if that takes it.
+    #[inline(always)]
+    fn send_whole(
+        &mut self,
+        transports: &mut [Transport],
+        header: &Header,
+        bytes: &[u8],
+        may_hold: bool,
+    ) -> Option<Sent> {
+        let mut descriptor = Descriptor { may_hold, ..Descriptor::new(self.rank, Priority::High) };
+        let btl = &mut transports[usize::from(self.express_module)].btl;
+        let sent = btl.send_inline(&mut descriptor, header, bytes).ok()?;
+        self.sequence.sent += 1;
+        self.credit -= cost_of(bytes.len());
+        Some(sent)
     }
 
     /// Of this rank itself: whether no packet is on its way that another could overtake.
@@ -83,27 +105,43 @@ impl Engine {
         may_hold: bool,
     ) -> bool {
         let Some(peer) = self.protocol.peers.known(rank) else { return false };
-        let cost = cost_of(bytes.len());
-        if !(likely(bytes.len() < peer.express_limit) && peer.is_free_for(cost)) {
+        if !peer.has_express_for(bytes.len()) {
             return false;
         }
         self.events = self.events.wrapping_add(1);
         if rank == self.rank && peer.has_looped_back() {
-            peer.credit -= cost;
+            peer.credit -= cost_of(bytes.len());
             let protocol = &mut self.protocol;
             out_of_line(move || protocol.on_eager(rank, envelope, bytes, &mut Goal::Everything));
             return true;
         }
         let header = plain_eager(peer.sequence.sent as u32, envelope);
-        let mut descriptor = Descriptor { may_hold, ..Descriptor::new(rank, Priority::High) };
-        let btl = &mut self.transports[usize::from(peer.express_module)].btl;
-        let Ok(sent) = btl.send_inline(&mut descriptor, &header, bytes) else { return false };
-        peer.sequence.sent += 1;
-        peer.credit -= cost;
-        if sent == Sent::Queued {
+        let sent = peer.send_whole(&mut self.transports, &header, bytes, may_hold);
+        self.note_sent(sent)
+    }
+
+    /// Sends a short synchronous message in one call to its transport, if nothing stands in the way.
+    #[inline(always)]
+    fn send_abridged(&mut self, rank: Rank, envelope: Envelope, bytes: Bytes) -> Option<Request> {
+        let send = self.protocol.outbound.next_key().abridged()?;
+        let peer =
+            self.protocol.peers.known(rank).filter(|peer| peer.has_express_for(bytes.len()))?;
+        // A `Cancel` for the last send of this abridged key must not be overtaken.
+        usually(peer.control.is_empty())?;
+        let header = plain_synchronous(peer.sequence.sent as u32, envelope, send);
+        let sent =
+            peer.send_whole(&mut self.transports, &header, bytes.as_slice(), self.holds_sends);
+        self.stir();
+        self.note_sent(sent).then(|| self.protocol.adopt_abridged(rank, envelope, bytes))
+    }
+
+    /// Answers whether a transport has taken a packet.
+    #[inline(always)]
+    fn note_sent(&mut self, sent: Option<Sent>) -> bool {
+        if sent == Some(Sent::Queued) {
             (self.unflushed, self.protocol.peers.unsettled) = (true, true);
         }
-        true
+        sent.is_some()
     }
 
     #[inline(never)]
@@ -114,6 +152,12 @@ impl Engine {
         buffer: Buffer,
         mode: SendMode,
     ) -> Request {
+        if mode == SendMode::Synchronous
+            && let Some(request) =
+                Bytes::of(&buffer).and_then(|it| self.send_abridged(rank, envelope, it))
+        {
+            return request;
+        }
         if let Some(request) = self.push_at_once(rank, envelope, &buffer, mode) {
             return request;
         }

@@ -6,7 +6,7 @@ use crate::slots::Id;
 use crate::wire::{Ask, Packet, Terms, Violation};
 use crate::{Delivery, Envelope, Outcome, Request, SendMode, Status};
 use weft_btl::Rank;
-use weft_datatype::Buffer;
+use weft_datatype::{Buffer, Bytes};
 
 pub(crate) struct Outbound {
     pub request: Request,
@@ -23,6 +23,8 @@ pub(crate) struct Outbound {
     /// The receiver will ask for nothing more.
     answered: bool,
     cancel_wanted: bool,
+    /// The receiver knows it by its abridged key.
+    is_abridged: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,6 +98,7 @@ impl Protocol {
             parts_in_hand: 0,
             answered: false,
             cancel_wanted: false,
+            is_abridged: false,
         });
         self.sends_in_flight += 1;
         (request, send)
@@ -120,6 +123,17 @@ impl Protocol {
         if !is_whole {
             self.peers.wake(rank).envelopes.push_back(send);
         }
+        request
+    }
+
+    /// Takes over a synchronous send that has left whole, under its abridged key.
+    #[inline(always)]
+    pub fn adopt_abridged(&mut self, rank: Rank, envelope: Envelope, bytes: Bytes) -> Request {
+        let (request, send) =
+            self.begin_outbound(rank, envelope, bytes.into(), SendMode::Synchronous);
+        let outbound = &mut self.outbound[send];
+        (outbound.phase, outbound.delivery, outbound.is_abridged) =
+            (Phase::Offered, Delivery::Eager, true);
         request
     }
 
@@ -262,12 +276,14 @@ impl Protocol {
     }
 
     pub(super) fn on_done(&mut self, rank: Rank, send: Id) -> Result<(), Violation> {
+        let send = self.outbound.unabridged(send);
         self.offered_to(rank, send)?.answered = true;
         self.finish_if_served(send);
         Ok(())
     }
 
     pub(super) fn on_cancelled(&mut self, rank: Rank, send: Id) -> Result<(), Violation> {
+        let send = self.outbound.unabridged(send);
         let outbound = self.offered_to(rank, send)?;
         if !outbound.cancel_wanted
             || outbound.phase != Phase::Committed
@@ -300,6 +316,7 @@ impl Protocol {
             Phase::Queued => self.finish_outbound(send, Outcome::Cancelled),
             Phase::Unpaid | Phase::Offered => {
                 outbound.phase = Phase::Committed;
+                let send = send.abridged().filter(|_| outbound.is_abridged).map_or(send, Id::from);
                 self.peers.tell(outbound.peer, Packet::Cancel { send });
             }
             Phase::Pushing(_) | Phase::Committed => {}

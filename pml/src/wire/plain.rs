@@ -1,7 +1,7 @@
 //! The headers of the hot paths, as they go to a peer with one rail. Each is made, or recognised
 //! along with its place in the sequence, in a few instructions.
 
-use super::{Packet, Terms, kind};
+use super::{Packet, SPARE, SPARE_SHIFT, Terms, kind};
 use crate::Envelope;
 use crate::slots::Id;
 use weft_btl::Header;
@@ -23,6 +23,19 @@ pub(crate) fn as_plain_eager(header: &Header, sequence: u32) -> Option<Envelope>
     (first == first_word(kind::EAGER, sequence)).then(|| Envelope::labelled(context, label))
 }
 
+/// For a whole synchronous message, with its sender's abridged key. It is read as an offer, but
+/// unlike one it fits a header.
+#[inline]
+pub(crate) fn plain_synchronous(sequence: u32, envelope: Envelope, send: u8) -> Header {
+    let first = first_word(kind::SYNCHRONOUS, sequence) | u64::from(send) << SPARE_SHIFT;
+    Header([first, envelope.context, envelope.label()])
+}
+
+#[inline]
+pub(super) fn read_synchronous(&Header([first, context, label]): &Header) -> (Envelope, Id) {
+    (Envelope::labelled(context, label), Id::from((first >> SPARE_SHIFT) as u8))
+}
+
 /// The envelope, the length, the sender's key and the first bytes of a pushed synchronous message.
 #[inline]
 pub(crate) fn as_plain_synchronous<'a>(
@@ -30,6 +43,10 @@ pub(crate) fn as_plain_synchronous<'a>(
     sequence: u32,
     payload: &'a [u8],
 ) -> Option<(Envelope, usize, Id, &'a [u8])> {
+    if header.0[0] & !SPARE == first_word(kind::SYNCHRONOUS, sequence) {
+        let (envelope, send) = read_synchronous(header);
+        return Some((envelope, payload.len(), send, payload));
+    }
     let is_next_offer = header.0[0] == first_word(kind::OFFER, sequence);
     match is_next_offer.then(|| Packet::decode_offer(header, payload))? {
         Ok((
@@ -60,8 +77,6 @@ pub(crate) struct Lead {
 
 impl Lead {
     const UNIT: usize = 2048;
-    const SHIFT: u32 = 24;
-    pub(super) const BITS: u64 = 0xff << Self::SHIFT;
 
     /// For a message of `len` bytes, if what does not fit the first `fragment` can be told.
     #[inline]
@@ -78,7 +93,7 @@ impl Lead {
 
     #[inline]
     pub(super) fn header(self) -> Header {
-        let units = u64::from(self.units_to_follow) << Self::SHIFT;
+        let units = u64::from(self.units_to_follow) << SPARE_SHIFT;
         let Self { envelope, .. } = self;
         Header([u64::from(kind::LEAD) | units, envelope.context, envelope.label()])
     }
@@ -86,11 +101,11 @@ impl Lead {
     #[inline]
     pub(super) fn of(&Header([first, context, label]): &Header) -> Self {
         let envelope = Envelope::labelled(context, label);
-        Self { envelope, units_to_follow: (first >> Self::SHIFT) as u8 }
+        Self { envelope, units_to_follow: (first >> SPARE_SHIFT) as u8 }
     }
 
     #[inline]
     pub fn as_plain(header: &Header, sequence: u32) -> Option<Self> {
-        (header.0[0] & !Self::BITS == first_word(kind::LEAD, sequence)).then(|| Self::of(header))
+        (header.0[0] & !SPARE == first_word(kind::LEAD, sequence)).then(|| Self::of(header))
     }
 }
