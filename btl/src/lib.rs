@@ -17,6 +17,7 @@ pub mod plugin;
 mod proof;
 mod queue;
 mod regions;
+mod streaming;
 pub mod sync;
 mod transport;
 
@@ -29,4 +30,5 @@ pub use memory::{Access, Key, Span, Transfer};
 pub use proof::Proof;
 pub use queue::ByteQueue;
 pub use regions::Regions;
+pub use streaming::stream;
 pub use transport::{Btl, Flow, Sink, Sweep, Wakeups};

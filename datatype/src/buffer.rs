@@ -7,7 +7,6 @@ use weft_btl::copy_bytes;
 
 use crate::layout::{Lease, Repeat};
 use crate::reduce::Combiner;
-use crate::streaming::{STREAMED_FROM, stream};
 use crate::{Bytes, Datatype};
 
 /// Elements at an address. Any range of their packed bytes can be read or written, in any order.
@@ -136,12 +135,14 @@ impl Buffer {
     /// Like [`unpack`](Self::unpack), for one of many parts of a message of `total` bytes.
     #[inline]
     pub fn unpack_part(&self, offset: usize, bytes: &[u8], total: usize) {
+        /// From this length on, a message pushes its own beginning out of a core's share of the cache.
+        const STREAMED_FROM: usize = 8 << 20;
         let Some(base) = self.as_contiguous().filter(|_| total >= STREAMED_FROM) else {
             return self.unpack(offset, bytes);
         };
         self.check(offset, bytes.len());
         // SAFETY: the range lies within the packed bytes, which the constructor's caller vouched for.
-        unsafe { stream(bytes, base.add(offset)) }
+        unsafe { weft_btl::stream(bytes, base.add(offset)) }
     }
 
     /// Copies as many packed bytes as both buffers hold. Their layouts may differ.

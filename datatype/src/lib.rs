@@ -15,7 +15,6 @@ mod external;
 mod layout;
 mod predefined;
 mod reduce;
-mod streaming;
 
 pub use array::{Distribution, Order, Share, Slice};
 pub use buffer::Buffer;

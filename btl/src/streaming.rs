@@ -1,7 +1,4 @@
-//! Storing data that is too long to stay in any cache.
-
-/// From this length on, a message pushes its own beginning out of a core's share of the cache.
-pub const STREAMED_FROM: usize = 8 << 20;
+//! Copying with non-temporal stores.
 
 /// Copies past the caches, which spares reading each line of the destination first.
 ///
@@ -9,8 +6,8 @@ pub const STREAMED_FROM: usize = 8 << 20;
 /// `to` must be writable for the length of `from`, and not overlap it.
 #[cfg(target_arch = "x86_64")]
 pub unsafe fn stream(from: &[u8], to: *mut u8) {
+    use crate::LINE;
     use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
-    use weft_btl::LINE;
 
     let (head, rest) = from.split_at(to.align_offset(LINE).min(from.len()));
     let (lines, tail) = rest.as_chunks::<LINE>();
