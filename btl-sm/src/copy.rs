@@ -68,3 +68,9 @@ pub fn fill(room: &mut [u8], payload: &[u8]) {
     // SAFETY: both slices hold `len` bytes, and one is borrowed exclusively.
     unsafe { weft_btl::copy_bytes(from, to, len) }
 }
+
+/// Like [`fill`], but past the caches.
+pub fn stream(room: &mut [u8], payload: &[u8]) {
+    // SAFETY: the room is long enough, and is borrowed exclusively.
+    unsafe { weft_btl::stream(payload, room[..payload.len()].as_mut_ptr()) }
+}

@@ -18,6 +18,7 @@ mod pages;
 mod remote;
 mod ring;
 mod segment;
+mod stores;
 mod switchboard;
 
 use module::Module;

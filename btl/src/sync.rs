@@ -24,12 +24,19 @@ pub use {
 #[inline(always)]
 pub fn pause_after(turn: u32) {
     const BRISK_TURNS: u32 = 64;
-    if turn < BRISK_TURNS {
-        #[cfg(all(target_arch = "x86_64", not(feature = "loom")))]
-        // SAFETY: it only orders loads, and every x86-64 processor has it.
-        return unsafe { std::arch::x86_64::_mm_lfence() };
+    if turn < BRISK_TURNS { hold_back() } else { spin_loop() }
+}
+
+/// Keeps the processor from beginning what follows early. Nothing relies on this for order.
+#[inline(always)]
+pub fn hold_back() {
+    cfg_select! {
+        all(target_arch = "x86_64", not(feature = "loom")) => {
+            // SAFETY: it only orders loads, and every x86-64 processor has it.
+            unsafe { std::arch::x86_64::_mm_lfence() }
+        }
+        _ => { spin_loop() }
     }
-    spin_loop();
 }
 
 /// Waits until a question that has just been written has left this core.

@@ -7,6 +7,7 @@ use crate::contest::Contest;
 use crate::copy;
 use crate::lobby::Lobby;
 use crate::ring::{Consumer, Corrupt, Fragment, INLINE, Kind, Producer};
+use crate::stores::{STREAMED_FROM, Stores};
 use copies::Copies;
 use rustix::net::SendFlags;
 use rustix::process::Pid;
@@ -52,6 +53,7 @@ pub struct Link {
     /// It carries no data. It closes when the peer dies, and a byte on it raises the peer's alarm.
     pub socket: OwnedFd,
     cells: Cells,
+    stores: Stores,
     copies: Copies,
     contest: Contest,
 }
@@ -68,7 +70,7 @@ impl Link {
         Self {
             // SAFETY: the rings are this link's, and are dropped only with it.
             cells: unsafe { Cells::new(rings.0.stock(), rings.1.stock()) },
-
+            stores: Stores::default(),
             outgoing: rings.0,
             incoming: rings.1,
             fenced,
@@ -100,10 +102,13 @@ impl Link {
         payload: &[u8],
     ) -> Result<Sent, Refusal> {
         descriptor.clone().take_only_queue()?;
-        let tries_cells = payload.len() > INLINE && self.cells.holds_any();
-        if !(tries_cells && self.push_in_cell(header, payload)
-            || !self.awaits_cells(payload) && self.outgoing.push(header, payload, Kind::Plain))
-        {
+        let is_sent = if payload.len() >= STREAMED_FROM {
+            self.push_long(header, payload)
+        } else {
+            payload.len() > INLINE && self.cells.holds_any() && self.push_in_cell(header, payload)
+                || self.outgoing.push(header, payload, Kind::Plain)
+        };
+        if !is_sent {
             return Err(self.refuse());
         }
         descriptor.order = Order::of_queue(0);
@@ -111,11 +116,22 @@ impl Link {
         Ok(Sent::Gone)
     }
 
-    /// Whether a payload should wait for cells that have arrived but have yet to be taken in. That
-    /// cannot go on for ever, since the peer runs out of them.
-    #[inline(always)]
-    fn awaits_cells(&self, payload: &[u8]) -> bool {
-        payload.len() > TAKEN_SINGLY_ABOVE && self.incoming.is_ticket_next()
+    #[inline(never)]
+    fn push_long(&mut self, header: &Header, payload: &[u8]) -> bool {
+        self.stores.count(payload.len(), || self.outgoing.time_a_miss());
+        let spans_cells = payload.len() > CELL;
+        if !(spans_cells && self.stores.prefers_ring()) {
+            if self.cells.holds_any() && self.push_in_cell(header, payload) {
+                return true;
+            }
+            // It waits for cells that have arrived but have yet to be taken in. That cannot go on
+            // for ever, since the peer runs out of them.
+            if spans_cells && self.incoming.is_ticket_next() {
+                return false;
+            }
+        }
+        self.outgoing
+            .push_by(header, payload, Kind::Plain, |room, payload| self.stores.fill(room, payload))
     }
 
     #[inline(never)]

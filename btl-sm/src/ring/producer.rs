@@ -6,9 +6,11 @@ use crate::copy::{self, LINE};
 use crate::segment::Segment;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::time::Duration;
 use weft_btl::Header;
 use weft_btl::hint::likely;
+use weft_btl::sync::{Instant, fence, hold_back};
 
 /// How far ahead the producer asks for the lines that it will write.
 const WRITE_AHEAD: u32 = 4;
@@ -51,11 +53,16 @@ impl Producer {
         self.has_slot() && (len <= INLINE || bulk_in_use <= self.cursor.shape.bulk)
     }
 
+    #[inline(always)]
+    fn look(&self) -> [u32; 2] {
+        // Pairs with the Releases in `Consumer::pop`.
+        self.control().consumed.0.each_ref().map(|it| it.load(Acquire))
+    }
+
     /// Looks at the consumer's progress; true if there has been any since the last look.
     #[cold]
     pub fn refresh(&mut self) -> bool {
-        // Pairs with the Releases in `Consumer::pop`.
-        let consumed = self.control().consumed.0.each_ref().map(|it| it.load(Acquire));
+        let consumed = self.look();
         let moved = std::mem::replace(&mut self.consumed, consumed) != consumed;
         // Each look takes the line from a consumer that is working through a full ring, and slows it
         // to one fragment a look. It has plenty to do, so stay away for a moment.
@@ -64,6 +71,20 @@ impl Producer {
             (0..PAUSES_WHEN_FULL).for_each(|_| std::hint::spin_loop());
         }
         moved
+    }
+
+    /// How long the consumer's progress takes to get here, if there has been any since the last look.
+    #[cold]
+    pub fn time_a_miss(&mut self) -> Option<Duration> {
+        let look = || {
+            fence(SeqCst);
+            let start = Instant::now();
+            hold_back();
+            (self.look(), start.elapsed())
+        };
+        let ((consumed, missing), (_, hitting)) = (look(), look());
+        (std::mem::replace(&mut self.consumed, consumed) != consumed)
+            .then(|| missing.saturating_sub(hitting))
     }
 
     /// How many fragments have been sent.
@@ -133,12 +154,24 @@ impl Producer {
     /// Sends a fragment; false if there is no room.
     #[inline(always)]
     pub fn push(&mut self, header: &Header, payload: &[u8], kind: Kind) -> bool {
+        self.push_by(header, payload, kind, copy::fill)
+    }
+
+    /// Like `push`, with `fill` to copy the payload into its room.
+    #[inline(always)]
+    pub fn push_by(
+        &mut self,
+        header: &Header,
+        payload: &[u8],
+        kind: Kind,
+        fill: impl FnOnce(&mut [u8], &[u8]),
+    ) -> bool {
         self.push_with(
             header,
             payload.len(),
             (kind as u32) << KIND_SHIFT | (copy::indent_for(payload) as u32) << INDENT_SHIFT,
             #[inline(always)]
-            |room| copy::fill(room, payload),
+            |room| fill(room, payload),
         )
     }
 
