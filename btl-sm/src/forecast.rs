@@ -1,7 +1,8 @@
 //! Guessing that the next payload will be like the last.
 //!
 //! A waiting consumer keeps asking for the lines in which it would come. They then cross while the
-//! producer is still writing, rather than after the slot has said that they are there.
+//! producer is still writing, rather than after the slot has said that they are there. Between
+//! cores that share a cache, that slows the producer by more than it saves.
 
 /// Idle polls before a guess is given up. After a wait that long, it would save next to nothing.
 const POLLS: u32 = 256;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use weft_btl::sync::Instant;
 
 /// A shorter payload does not repay the wait for its stores to reach memory.
-pub const STREAMED_FROM: usize = 4096;
+pub const STREAMED_FROM: usize = 2048;
 /// A line comes sooner from a core that shares a cache. Such a peer would read streamed lines at
 /// half the speed, which no time taken at this end shows.
 const DISTANT_FROM: Duration = Duration::from_nanos(80);
@@ -29,6 +29,8 @@ const UPSETS_TO_CHANGE: u8 = 2;
 enum Way {
     Cached,
     Streamed,
+    /// Cached, with no need for a trial.
+    Near,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -63,11 +65,15 @@ impl Stores {
         self.bytes_until_trial = self.bytes_until_trial.saturating_sub(len);
         if self.bytes_until_trial == 0 && self.trial.is_none() {
             match time_a_miss().filter(|&miss| miss >= MISSED_FROM) {
-                Some(miss) if miss < DISTANT_FROM => self.end_trial(Way::Cached),
+                Some(miss) if miss < DISTANT_FROM => self.end_trial(Way::Near),
                 Some(_) => self.trial = Some(Default::default()),
                 None => self.bytes_until_trial = SAMPLE,
             }
         }
+    }
+
+    pub fn is_peer_near(&self) -> bool {
+        self.reigning == Way::Near
     }
 
     /// Whether a long payload should go in the ring even if there are cells for it.
@@ -79,7 +85,7 @@ impl Stores {
     pub fn fill(&mut self, room: &mut [u8], payload: &[u8]) {
         let (way, start) = (self.way(), self.trial.map(|_| Instant::now()));
         match way {
-            Way::Cached => copy::fill(room, payload),
+            Way::Cached | Way::Near => copy::fill(room, payload),
             Way::Streamed => copy::stream(room, payload),
         }
         if let Some(start) = start {
@@ -130,7 +136,7 @@ mod tests {
         let is_streamed = |_: &_| {
             stores.count(LEN, || miss);
             let way = stores.way();
-            stores.note(way, LEN, Duration::from_micros(micros[way as usize]));
+            stores.note(way, LEN, Duration::from_micros(micros[usize::from(way == Way::Streamed)]));
             way == Way::Streamed
         };
         (0..10_000).filter(is_streamed).count()
@@ -140,7 +146,8 @@ mod tests {
     fn streaming_serves_only_a_distant_peer_and_only_if_it_is_much_quicker() {
         let (stores, one_reign) = (&mut Stores::default(), LONGEST_REIGN / LEN);
         assert_eq!(streamed(stores, NEAR, [9, 3]), 0);
-        assert!(streamed(stores, FAR, [4, 3]) < 100);
+        assert!(stores.is_peer_near());
+        assert!(streamed(stores, FAR, [4, 3]) < 100 && !stores.is_peer_near());
         assert!(streamed(stores, FAR, [9, 3]) > 9_900 - one_reign);
         assert!(streamed(stores, NEAR, [9, 3]) <= one_reign + 1);
     }

@@ -1,5 +1,8 @@
 //! Copying payloads, most of which are too short to be worth a call.
 
+#[cfg(target_arch = "x86_64")]
+mod long;
+
 /// The length of a cache line.
 pub const LINE: usize = 64;
 
@@ -18,6 +21,10 @@ pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
         if len.wrapping_sub(8) <= 8 {
             both_ends(8);
         } else if len > 32 {
+            #[cfg(target_arch = "x86_64")]
+            if long::LENGTHS.contains(&len) {
+                return long::copy(from, to, len);
+            }
             std::ptr::copy_nonoverlapping(from, to, len);
         } else if len > 16 {
             both_ends(16);
@@ -34,13 +41,15 @@ pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn every_short_length_is_copied_exactly() {
-        let from: Vec<u8> = (1..=40).collect();
-        for len in 0..=from.len() {
-            let mut to = [0; 41];
-            // SAFETY: both arrays hold at least `len` bytes.
-            unsafe { super::copy_bytes(from.as_ptr(), to.as_mut_ptr(), len) };
-            assert_eq!((&to[..len], to[len]), (&from[..len], 0));
+    fn every_length_is_copied_exactly_at_every_alignment() {
+        let from: Vec<u8> = (0..2200).map(|index| (index % 251 + 1) as u8).collect();
+        for len in (0..=40).chain(2040..=from.len()) {
+            for start in 0..64 {
+                let mut to = vec![0; start + len + 1];
+                // SAFETY: both hold at least `len` bytes.
+                unsafe { super::copy_bytes(from.as_ptr(), to.as_mut_ptr().add(start), len) };
+                assert_eq!(to, [&[0; 64][..start], &from[..len], &[0]].concat());
+            }
         }
     }
 }

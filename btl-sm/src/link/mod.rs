@@ -119,6 +119,7 @@ impl Link {
     #[inline(never)]
     fn push_long(&mut self, header: &Header, payload: &[u8]) -> bool {
         self.stores.count(payload.len(), || self.outgoing.time_a_miss());
+        self.outgoing.tell_if_near(self.stores.is_peer_near());
         let spans_cells = payload.len() > CELL;
         if !(spans_cells && self.stores.prefers_ring()) {
             if self.cells.holds_any() && self.push_in_cell(header, payload) {

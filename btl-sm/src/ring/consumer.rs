@@ -157,7 +157,9 @@ impl Consumer {
         // SAFETY: it lies in the mapping, by the check above. The slot's stamp shows that the
         // producer has written it, and it stays away until it sees the new bulk position.
         let taken = take(unsafe { std::slice::from_raw_parts(room.add(indent), len) });
-        (self.cursor.bulk_position, self.forecast) = (bulk_end, Forecast::after(len));
+        let is_near = self.control().is_near.0.load(Relaxed) != 0;
+        self.forecast = if is_near { Forecast::default() } else { Forecast::after(len) };
+        self.cursor.bulk_position = bulk_end;
         self.control().consumed.0[1].store(bulk_end, Release);
         Ok(taken)
     }

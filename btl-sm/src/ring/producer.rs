@@ -87,6 +87,14 @@ impl Producer {
             .then(|| missing.saturating_sub(hitting))
     }
 
+    #[inline(always)]
+    pub fn tell_if_near(&self, is_near: bool) {
+        let told = &self.control().is_near.0;
+        if told.load(Relaxed) != u32::from(is_near) {
+            told.store(is_near.into(), Relaxed);
+        }
+    }
+
     /// How many fragments have been sent.
     pub fn position(&self) -> u32 {
         self.cursor.position
