@@ -120,14 +120,13 @@ impl Link {
     fn push_long(&mut self, header: &Header, payload: &[u8]) -> bool {
         self.stores.count(payload.len(), || self.outgoing.time_a_miss());
         self.outgoing.tell_if_near(self.stores.is_peer_near());
-        let spans_cells = payload.len() > CELL;
-        if !(spans_cells && self.stores.prefers_ring()) {
+        if !(payload.len() > LONG_COPY && self.stores.prefers_ring()) {
             if self.cells.holds_any() && self.push_in_cell(header, payload) {
                 return true;
             }
             // It waits for cells that have arrived but have yet to be taken in. That cannot go on
             // for ever, since the peer runs out of them.
-            if spans_cells && self.incoming.is_ticket_next() {
+            if payload.len() > TAKEN_SINGLY_ABOVE && self.incoming.is_ticket_next() {
                 return false;
             }
         }
