@@ -13,8 +13,6 @@ pub const STREAMED_FROM: usize = 2048;
 /// A line comes sooner from a core that shares a cache. Such a peer would read streamed lines at
 /// half the speed, which no time taken at this end shows.
 const DISTANT_FROM: Duration = Duration::from_nanos(80);
-/// A line that comes sooner has been prefetched, which says nothing of the peer.
-const MISSED_FROM: Duration = Duration::from_nanos(15);
 /// Bytes that a trial stores in each way.
 const SAMPLE: usize = 128 << 10;
 /// Bytes between trials. Each trial that changes nothing doubles them.
@@ -59,12 +57,12 @@ impl Stores {
         Self { reigning: way, reign, bytes_until_trial: reign, trial: None, upsets: 0 }
     }
 
-    /// Precedes each payload. `time_a_miss` may fail to get a line that the peer has written.
+    /// Follows each payload. `time_a_miss` has no answer until the peer has written a line.
     #[inline(always)]
     pub fn count(&mut self, len: usize, time_a_miss: impl FnOnce() -> Option<Duration>) {
         self.bytes_until_trial = self.bytes_until_trial.saturating_sub(len);
         if self.bytes_until_trial == 0 && self.trial.is_none() {
-            match time_a_miss().filter(|&miss| miss >= MISSED_FROM) {
+            match time_a_miss() {
                 Some(miss) if miss < DISTANT_FROM => self.end_trial(Way::Near),
                 Some(_) => self.trial = Some(Default::default()),
                 None => self.bytes_until_trial = SAMPLE,
@@ -153,11 +151,10 @@ mod tests {
     }
 
     #[test]
-    fn a_line_that_did_not_miss_changes_nothing() {
+    fn nothing_changes_while_no_miss_can_be_timed() {
         let stores = &mut Stores::default();
         streamed(stores, FAR, [9, 3]);
-        assert!(streamed(stores, Some(Duration::ZERO), [9, 3]) >= 9_998);
-        assert_eq!(streamed(stores, None, [9, 3]), 10_000);
+        assert!(streamed(stores, None, [9, 3]) >= 9_998);
     }
 
     #[test]

@@ -118,20 +118,29 @@ impl Link {
 
     #[inline(never)]
     fn push_long(&mut self, header: &Header, payload: &[u8]) -> bool {
-        self.stores.count(payload.len(), || self.outgoing.time_a_miss());
-        self.outgoing.tell_if_near(self.stores.is_peer_near());
-        if !(payload.len() > LONG_COPY && self.stores.prefers_ring()) {
-            if self.cells.holds_any() && self.push_in_cell(header, payload) {
-                return true;
-            }
-            // It waits for cells that have arrived but have yet to be taken in. That cannot go on
-            // for ever, since the peer runs out of them.
-            if payload.len() > TAKEN_SINGLY_ABOVE && self.incoming.is_ticket_next() {
-                return false;
-            }
+        let may_take_cells = payload.len() <= LONG_COPY || !self.stores.prefers_ring();
+        let is_sent =
+            may_take_cells && self.cells.holds_any() && self.push_in_cell(header, payload)
+                || !(may_take_cells && self.awaits_cells(payload))
+                    && self.push_in_ring(header, payload);
+        if is_sent {
+            self.stores.count(payload.len(), || self.outgoing.time_a_miss());
+            self.outgoing.tell_if_near(self.stores.is_peer_near());
         }
-        self.outgoing
-            .push_by(header, payload, Kind::Plain, |room, payload| self.stores.fill(room, payload))
+        is_sent
+    }
+
+    #[inline(always)]
+    fn push_in_ring(&mut self, header: &Header, payload: &[u8]) -> bool {
+        let fill = |room: &mut [u8], payload: &[u8]| self.stores.fill(room, payload);
+        self.outgoing.push_by(header, payload, Kind::Plain, fill)
+    }
+
+    /// Whether a payload should wait for cells that have arrived but have yet to be taken in. That
+    /// cannot go on for ever, since the peer runs out of them.
+    #[inline(always)]
+    fn awaits_cells(&self, payload: &[u8]) -> bool {
+        payload.len() > TAKEN_SINGLY_ABOVE && self.incoming.is_ticket_next()
     }
 
     #[inline(never)]

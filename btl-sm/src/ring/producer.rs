@@ -14,22 +14,26 @@ use weft_btl::sync::{Instant, fence, hold_back};
 
 /// How far ahead the producer asks for the lines that it will write.
 const WRITE_AHEAD: u32 = 4;
-/// A few microseconds.
-const PAUSES_WHEN_FULL: u32 = 128;
 /// It does so too for payloads up to this long. For longer ones that costs more than it saves.
 const LONGEST_WRITTEN_AHEAD: usize = 640;
+/// A few microseconds.
+const PAUSES_WHEN_FULL: u32 = 128;
+/// A line that comes sooner was in the cache already, which says nothing of the consumer.
+const MISSED_FROM: Duration = Duration::from_nanos(15);
 
 pub struct Producer {
     cursor: Cursor,
     /// The consumer's progress when we last looked. Looking costs a cache miss, so it is rare.
     consumed: [u32; 2],
+    times_looks: bool,
+    miss: Option<Duration>,
 }
 
 impl Producer {
     pub fn create(shape: Shape) -> io::Result<(Self, OwnedFd)> {
         let (segment, file) = Segment::create(shape.len())?;
         let cursor = Cursor::new(segment, shape);
-        Ok((Self { cursor, consumed: [0; 2] }, file))
+        Ok((Self { cursor, consumed: [0; 2], times_looks: false, miss: None }, file))
     }
 
     #[inline(always)]
@@ -62,7 +66,7 @@ impl Producer {
     /// Looks at the consumer's progress; true if there has been any since the last look.
     #[cold]
     pub fn refresh(&mut self) -> bool {
-        let consumed = self.look();
+        let consumed = if self.times_looks { self.look_by_the_clock() } else { self.look() };
         let moved = std::mem::replace(&mut self.consumed, consumed) != consumed;
         // Each look takes the line from a consumer that is working through a full ring, and slows it
         // to one fragment a look. It has plenty to do, so stay away for a moment.
@@ -73,18 +77,31 @@ impl Producer {
         moved
     }
 
-    /// How long the consumer's progress takes to get here, if there has been any since the last look.
+    /// How long the consumer's progress has taken to get here. If that is not known yet, looks are
+    /// timed until it is.
     #[cold]
     pub fn time_a_miss(&mut self) -> Option<Duration> {
+        if self.miss.is_none() {
+            self.times_looks = true;
+            self.refresh();
+        }
+        self.miss.take()
+    }
+
+    #[inline(never)]
+    fn look_by_the_clock(&mut self) -> [u32; 2] {
         let look = || {
             fence(SeqCst);
             let start = Instant::now();
             hold_back();
             (self.look(), start.elapsed())
         };
-        let ((consumed, missing), (_, hitting)) = (look(), look());
-        (std::mem::replace(&mut self.consumed, consumed) != consumed)
-            .then(|| missing.saturating_sub(hitting))
+        let ((consumed, first), (_, second)) = (look(), look());
+        let miss = first.saturating_sub(second);
+        if consumed != self.consumed && miss >= MISSED_FROM {
+            (self.miss, self.times_looks) = (Some(miss), false);
+        }
+        consumed
     }
 
     #[inline(always)]
