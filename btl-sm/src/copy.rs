@@ -69,8 +69,17 @@ pub fn fill(room: &mut [u8], payload: &[u8]) {
     unsafe { weft_btl::copy_bytes(from, to, len) }
 }
 
-/// Like [`fill`], but past the caches.
-pub fn stream(room: &mut [u8], payload: &[u8]) {
-    // SAFETY: the room is long enough, and is borrowed exclusively.
-    unsafe { weft_btl::stream(payload, room[..payload.len()].as_mut_ptr()) }
+/// Fills whole lines of `room`, past the caches, with `payload` at least a line long and `indent`
+/// bytes in. A line that was filled only in part would have to be fetched.
+pub fn stream(room: &mut [u8], indent: usize, payload: &[u8]) {
+    let (mut first, mut last) = ([0; LINE], [0; LINE]);
+    let (head, rest) = payload.split_at(LINE - indent);
+    let (lines, tail) = rest.as_chunks();
+    first[indent..].copy_from_slice(head);
+    last[..tail.len()].copy_from_slice(tail);
+    let last = (!tail.is_empty()).then_some(last);
+    let to = room[..(indent + payload.len()).next_multiple_of(LINE)].as_mut_ptr();
+    assert!(to.addr().is_multiple_of(LINE), "room in the ring begins on a line");
+    // SAFETY: the room has just been checked, and is borrowed exclusively.
+    unsafe { weft_btl::stream_lines([&[first], lines, last.as_slice()], to) }
 }

@@ -79,12 +79,13 @@ impl Stores {
         self.reigning == Way::Streamed || self.trial.is_some()
     }
 
+    /// Puts a payload `indent` bytes into `room`, which is whole lines.
     #[inline(always)]
-    pub fn fill(&mut self, room: &mut [u8], payload: &[u8]) {
+    pub fn fill(&mut self, room: &mut [u8], indent: usize, payload: &[u8]) {
         let (way, start) = (self.way(), self.trial.map(|_| Instant::now()));
         match way {
-            Way::Cached | Way::Near => copy::fill(room, payload),
-            Way::Streamed => copy::stream(room, payload),
+            Way::Cached | Way::Near => copy::fill(&mut room[indent..], payload),
+            Way::Streamed => copy::stream(room, indent, payload),
         }
         if let Some(start) = start {
             self.note(way, payload.len(), start.elapsed());
@@ -160,10 +161,13 @@ mod tests {
     #[test]
     fn both_ways_store_the_same_bytes() {
         let payload: Vec<u8> = (0..STREAMED_FROM + 77).map(|index| (index % 251) as u8).collect();
-        for way in [Way::Cached, Way::Streamed] {
-            let mut room = vec![0; payload.len() + 3];
-            Stores::reign_of(way, SHORTEST_REIGN).fill(&mut room[3..], &payload);
-            assert_eq!(room[3..], payload);
+        for (way, indent) in (0..copy::LINE).flat_map(|it| [(Way::Cached, it), (Way::Streamed, it)])
+        {
+            let mut memory = vec![0; 2 * payload.len()];
+            let (start, end) = (memory.as_ptr().align_offset(copy::LINE), indent + payload.len());
+            let room = &mut memory[start..][..end.next_multiple_of(copy::LINE)];
+            Stores::reign_of(way, SHORTEST_REIGN).fill(room, indent, &payload);
+            assert_eq!(room[indent..end], payload);
         }
     }
 }

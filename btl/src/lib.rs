@@ -30,5 +30,5 @@ pub use memory::{Access, Key, Span, Transfer};
 pub use proof::Proof;
 pub use queue::ByteQueue;
 pub use regions::Regions;
-pub use streaming::stream;
+pub use streaming::{stream, stream_lines};
 pub use transport::{Btl, Flow, Sink, Sweep, Wakeups};

@@ -1,38 +1,62 @@
-//! Copying with non-temporal stores.
+//! Copying with non-temporal stores, which spare reading each line of the destination first.
 
-/// Copies past the caches, which spares reading each line of the destination first.
+use crate::LINE;
+
+/// Copies past the caches, but for the lines that it fills only in part.
 ///
 /// # Safety
 /// `to` must be writable for the length of `from`, and not overlap it.
-#[cfg(target_arch = "x86_64")]
 pub unsafe fn stream(from: &[u8], to: *mut u8) {
-    use crate::LINE;
-    use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
-
     let (head, rest) = from.split_at(to.align_offset(LINE).min(from.len()));
-    let (lines, tail) = rest.as_chunks::<LINE>();
-    // SAFETY: the three parts add up to `from`, and the second goes to whole lines. The fence orders
-    // its stores before any other access.
+    let (lines, tail) = rest.as_chunks();
+    // SAFETY: the three parts add up to `from`, and the second is empty or begins on a line.
     unsafe {
         to.copy_from_nonoverlapping(head.as_ptr(), head.len());
-        let mut next = to.add(head.len()).cast::<__m128i>();
-        for line in lines {
-            for quarter in line.as_chunks::<16>().0 {
-                _mm_stream_si128(next, _mm_loadu_si128(quarter.as_ptr().cast()));
-                next = next.add(1);
+        stream_lines([lines], to.add(head.len()));
+        to.add(from.len() - tail.len()).copy_from_nonoverlapping(tail.as_ptr(), tail.len());
+    }
+}
+
+/// Stores the `parts` end to end, past the caches.
+///
+/// # Safety
+/// `to` must be writable for all of them, overlap none, and begin a line unless all are empty.
+#[inline]
+pub unsafe fn stream_lines<const N: usize>(parts: [&[[u8; LINE]]; N], mut to: *mut u8) {
+    for part in parts {
+        for line in part {
+            // SAFETY: the caller vouches for each line.
+            unsafe {
+                stream_line(line, to);
+                to = to.add(LINE);
             }
         }
-        _mm_sfence();
-        next.cast::<u8>().copy_from_nonoverlapping(tail.as_ptr(), tail.len());
+    }
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it only orders those stores before any other access.
+    unsafe {
+        std::arch::x86_64::_mm_sfence();
     }
 }
 
 /// # Safety
-/// `to` must be writable for the length of `from`, and not overlap it.
-#[cfg(not(target_arch = "x86_64"))]
-pub unsafe fn stream(from: &[u8], to: *mut u8) {
-    // SAFETY: the caller vouches for it.
-    unsafe { to.copy_from_nonoverlapping(from.as_ptr(), from.len()) }
+/// `to` must begin a writable line, and a store fence must follow.
+#[inline(always)]
+unsafe fn stream_line(line: &[u8; LINE], to: *mut u8) {
+    cfg_select! {
+        target_arch = "x86_64" => {
+            use std::arch::x86_64::{__m128i, _mm_stream_si128};
+            let quarters: [__m128i; 4] = bytemuck::cast(*line);
+            for (index, quarter) in quarters.into_iter().enumerate() {
+                // SAFETY: each quarter lies in that line, and so is aligned.
+                unsafe { _mm_stream_si128(to.cast::<__m128i>().add(index), quarter) }
+            }
+        }
+        _ => {
+            // SAFETY: the caller vouches for it.
+            unsafe { to.cast::<[u8; LINE]>().write(*line) }
+        }
+    }
 }
 
 #[cfg(test)]

@@ -132,7 +132,7 @@ impl Link {
 
     #[inline(always)]
     fn push_in_ring(&mut self, header: &Header, payload: &[u8]) -> bool {
-        let fill = |room: &mut [u8], payload: &[u8]| self.stores.fill(room, payload);
+        let fill = |room: &mut [u8], indent| self.stores.fill(room, indent, payload);
         self.outgoing.push_by(header, payload, Kind::Plain, fill)
     }
 

@@ -145,7 +145,8 @@ impl Producer {
         self.find_room(if len > INLINE { LINE + len } else { len }).is_some()
     }
 
-    /// Sends a fragment whose payload `write` makes; false if there is no room.
+    /// Sends a fragment whose payload `write` makes; false if there is no room. Room outside the slot
+    /// is whole lines, with the indent.
     #[inline(always)]
     pub fn push_with(
         &mut self,
@@ -154,14 +155,15 @@ impl Producer {
         marks: u32,
         write: impl FnOnce(&mut [u8]),
     ) -> bool {
-        let indent = indent(marks);
-        let Some((room, bulk_end)) = self.find_room(indent + len) else { return false };
+        let room_len =
+            if len <= INLINE { len } else { (indent(marks) + len).next_multiple_of(LINE) };
+        let Some((room, bulk_end)) = self.find_room(room_len) else { return false };
         self.cursor.bulk_position = bulk_end;
         let slot = self.cursor.slot(0);
         // SAFETY: `find_room` has checked that the room lies in the slot or the bulk ring, and that
         // the consumer is done with it and with the slot. It stays away until the slot is stamped.
         unsafe {
-            write(std::slice::from_raw_parts_mut(room.add(indent), len));
+            write(std::slice::from_raw_parts_mut(room, room_len));
             slot.header.get().write(header.word_by_word());
         }
         slot.len.store(len as u32 | marks, Relaxed);
@@ -179,24 +181,31 @@ impl Producer {
     /// Sends a fragment; false if there is no room.
     #[inline(always)]
     pub fn push(&mut self, header: &Header, payload: &[u8], kind: Kind) -> bool {
-        self.push_by(header, payload, kind, copy::fill)
+        self.push_by(
+            header,
+            payload,
+            kind,
+            #[inline(always)]
+            |room, indent| copy::fill(&mut room[indent..], payload),
+        )
     }
 
-    /// Like `push`, with `fill` to copy the payload into its room.
+    /// Like `push`, with `fill` to copy the payload into its room, after the indent.
     #[inline(always)]
     pub fn push_by(
         &mut self,
         header: &Header,
         payload: &[u8],
         kind: Kind,
-        fill: impl FnOnce(&mut [u8], &[u8]),
+        fill: impl FnOnce(&mut [u8], usize),
     ) -> bool {
+        let indent = copy::indent_for(payload);
         self.push_with(
             header,
             payload.len(),
-            (kind as u32) << KIND_SHIFT | (copy::indent_for(payload) as u32) << INDENT_SHIFT,
+            (kind as u32) << KIND_SHIFT | (indent as u32) << INDENT_SHIFT,
             #[inline(always)]
-            |room| fill(room, payload),
+            |room| fill(room, indent),
         )
     }
 
