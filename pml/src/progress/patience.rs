@@ -99,6 +99,7 @@ impl Crowding {
 #[derive(Default)]
 pub(super) struct Patience {
     events: Option<u32>,
+    follows_event: bool,
     spins: u32,
     /// When the first timed yield since the last event ended.
     idle_since: Option<Instant>,
@@ -111,7 +112,7 @@ impl Patience {
     pub fn begin_turn(&mut self, events: u32) -> bool {
         let seen = self.events;
         if seen != Some(events) {
-            *self = Self { events: Some(events), ..Self::default() };
+            *self = Self { events: Some(events), follows_event: seen.is_some(), ..Self::default() };
         }
         seen.is_none()
     }
@@ -124,7 +125,9 @@ impl Patience {
     /// Lets a moment pass; true if that was by yielding.
     #[inline(always)]
     pub fn pause(&mut self, crowding: &Crowding) -> bool {
-        if self.spins < crowding.spins.load(Relaxed) {
+        // More often follows an event, so even a shared core is not given up before another look.
+        if self.spins < crowding.spins.load(Relaxed) || self.follows_event {
+            self.follows_event = false;
             self.spins += 1;
             pause_after(self.spins);
             return false;
