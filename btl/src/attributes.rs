@@ -29,13 +29,15 @@ impl Attributes {
     pub fn fragment_len(&self, len: usize) -> usize {
         const SHORTEST: usize = 128;
         const PARTS: usize = 6;
+        /// A longer one would leave a core's own cache before it is read.
+        const LONGEST_PART: usize = 64 << 10;
         let longest_whole = self.pipelining_from.clamp(SHORTEST, self.max_send_size);
         if len <= longest_whole || self.pipelining_from >= self.max_send_size {
             return longest_whole;
         }
         // Short fragments fill the pipeline sooner, but each has a fixed cost. A transport can lay
         // powers of two end to end.
-        self.max_send_size.min(1 << longest_whole.max(len / PARTS).ilog2())
+        self.max_send_size.min(1 << longest_whole.max(LONGEST_PART.min(len / PARTS)).ilog2())
     }
 }
 
