@@ -11,14 +11,12 @@ use crate::lifecycle::runtime;
 use crate::lock;
 use crate::prelude::*;
 
-const CACHE_LINE: usize = 64;
-
 /// The live blocks, by address.
 static BLOCKS: Mutex<BTreeMap<usize, Layout>> = Mutex::new(BTreeMap::new());
 
 fn alignment(size: usize, hints: &Info) -> Result<usize> {
     let page = rustix::param::page_size();
-    let natural = if size >= page { page } else { CACHE_LINE };
+    let natural = if size >= page { page } else { weft_btl::LINE };
     let Some(text) = hints.get("mpi_minimum_memory_alignment") else { return Ok(natural) };
     let asked = String::from_utf8_lossy(text).trim().parse::<usize>().ok();
     let asked = asked.filter(|asked| asked.is_power_of_two()).map(|asked| asked.max(natural));
