@@ -70,8 +70,15 @@ impl Stores {
         }
     }
 
-    pub fn is_peer_near(&self) -> bool {
-        self.reigning == Way::Near
+    /// How much of a payload its waiting reader gains by asking for before it is announced.
+    pub fn worth_forecasting(&self) -> u32 {
+        match self.reigning {
+            Way::Cached => u32::MAX,
+            // The processor itself reads ahead in memory, once it has begun.
+            Way::Streamed => 16 << 10,
+            // It would slow the writer by more than it saves.
+            Way::Near => 0,
+        }
     }
 
     /// Whether a long payload should go in the ring even if there are cells for it.
@@ -145,8 +152,8 @@ mod tests {
     fn streaming_serves_only_a_distant_peer_and_only_if_it_is_much_quicker() {
         let (stores, one_reign) = (&mut Stores::default(), LONGEST_REIGN / LEN);
         assert_eq!(streamed(stores, NEAR, [9, 3]), 0);
-        assert!(stores.is_peer_near());
-        assert!(streamed(stores, FAR, [4, 3]) < 100 && !stores.is_peer_near());
+        assert_eq!(stores.worth_forecasting(), 0);
+        assert!(streamed(stores, FAR, [4, 3]) < 100 && stores.worth_forecasting() > 0);
         assert!(streamed(stores, FAR, [9, 3]) > 9_900 - one_reign);
         assert!(streamed(stores, NEAR, [9, 3]) <= one_reign + 1);
     }

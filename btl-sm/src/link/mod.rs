@@ -125,7 +125,7 @@ impl Link {
                     && self.push_in_ring(header, payload);
         if is_sent {
             self.stores.count(payload.len(), || self.outgoing.time_a_miss());
-            self.outgoing.tell_if_near(self.stores.is_peer_near());
+            self.outgoing.limit_forecasts(self.stores.worth_forecasting());
         }
         is_sent
     }

@@ -91,8 +91,8 @@ impl Consumer {
     /// Asks for the lines in which the next payload should come; false if none is expected.
     #[inline(always)]
     pub fn read_ahead(&mut self) -> bool {
-        let Some(len) = self.forecast.next() else { return false };
-        copy::lines(self.cursor.next_bulk(len).0, len).for_each(copy::prefetch);
+        let Some((len, asked)) = self.forecast.next() else { return false };
+        copy::lines(self.cursor.next_bulk(len).0, asked).for_each(copy::prefetch);
         true
     }
 
@@ -157,9 +157,8 @@ impl Consumer {
         // SAFETY: it lies in the mapping, by the check above. The slot's stamp shows that the
         // producer has written it, and it stays away until it sees the new bulk position.
         let taken = take(unsafe { std::slice::from_raw_parts(room.add(indent), len) });
-        let is_near = self.control().is_near.0.load(Relaxed) != 0;
-        self.forecast = if is_near { Forecast::default() } else { Forecast::after(len) };
-        self.cursor.bulk_position = bulk_end;
+        let forecast = Forecast::after(len, self.control().forecast_limit.0.load(Relaxed));
+        (self.cursor.bulk_position, self.forecast) = (bulk_end, forecast);
         self.control().consumed.0[1].store(bulk_end, Release);
         Ok(taken)
     }

@@ -88,8 +88,8 @@ pub struct Control {
     pub wants_notice: Apart<AtomicU32>,
     /// The producer is going to sleep, and wants to be told when there is room.
     pub wants_room: Apart<AtomicU32>,
-    /// The producer has found that the two ends share a cache.
-    is_near: Apart<AtomicU32>,
+    /// The producer's advice on how much of a payload to ask for before it is announced.
+    forecast_limit: Apart<AtomicU32>,
     /// The consumer's registration that the producer is copying to or from, or zero.
     pub touching: Apart<AtomicU64>,
     /// The producer has closed the link, and its memory is out of bounds.

@@ -33,6 +33,7 @@ impl Producer {
     pub fn create(shape: Shape) -> io::Result<(Self, OwnedFd)> {
         let (segment, file) = Segment::create(shape.len())?;
         let cursor = Cursor::new(segment, shape);
+        cursor.control().forecast_limit.0.store(u32::MAX, Relaxed);
         Ok((Self { cursor, consumed: [0; 2], times_looks: false, miss: None }, file))
     }
 
@@ -105,10 +106,10 @@ impl Producer {
     }
 
     #[inline(always)]
-    pub fn tell_if_near(&self, is_near: bool) {
-        let told = &self.control().is_near.0;
-        if told.load(Relaxed) != u32::from(is_near) {
-            told.store(is_near.into(), Relaxed);
+    pub fn limit_forecasts(&self, len: u32) {
+        let limit = &self.control().forecast_limit.0;
+        if limit.load(Relaxed) != len {
+            limit.store(len, Relaxed);
         }
     }
 
