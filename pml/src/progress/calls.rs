@@ -112,7 +112,9 @@ impl Pml {
     fn recv_directly(&self, mut guard: Guard<'_>, goal: &mut Goal, room: Bytes) -> Status {
         self.helper.note_call();
         guard.settle();
-        let_stores_land();
+        if likely(self.crowding.spins() > 0) {
+            let_stores_land();
+        }
         let mut spins = 0;
         while goal.is_open() {
             guard.poll(goal);
@@ -123,13 +125,18 @@ impl Pml {
             }
             pause_after(spins);
         }
-        let Some(status) = goal.status(room) else { return self.recv_after_all(guard, goal) };
+        let Some(status) = goal.status(room) else { return self.recv_after_all(guard, goal, room) };
         guard.leave();
         status
     }
 
     #[inline(never)]
-    fn recv_after_all(&self, mut guard: Guard<'_>, goal: &mut Goal) -> Status {
+    fn recv_after_all(&self, mut guard: Guard<'_>, goal: &mut Goal, room: Bytes) -> Status {
+        self.yield_holding(&mut guard, goal);
+        if let Some(status) = goal.status(room) {
+            guard.leave();
+            return status;
+        }
         let request = match *goal {
             Goal::Request(request) => request,
             Goal::Direct(direct) | Goal::Closed(direct) => {
@@ -138,6 +145,24 @@ impl Pml {
             Goal::Everything | Goal::Served(..) => unreachable!("it began as a direct receive"),
         };
         self.wait_holding(guard, request, |engine| take_own(engine, request))
+    }
+
+    /// Where ranks outnumber cores, a direct receive stays one through a few yields. After each the
+    /// caches are cold, so a request would take a tenth of the time.
+    #[inline(always)]
+    fn yield_holding(&self, guard: &mut Guard<'_>, goal: &mut Goal) {
+        for _ in 0..self.crowding.yields_under_lock() {
+            let has_other_duties =
+                guard.has_hook_users() || guard.held.mode == ProgressMode::Polling;
+            if !goal.is_open() || has_other_duties || guard.held.is_contested() {
+                return;
+            }
+            self.wake_sleepers(&mut guard.held);
+            self.crowding.yield_now();
+            self.helper.note_call();
+            guard.poll(goal);
+            guard.settle();
+        }
     }
 
     #[inline(never)]

@@ -16,6 +16,8 @@ const QUICK_YIELDS_NEEDED: u32 = 8;
 const UNCONTESTED_YIELD: Duration = Duration::from_nanos(1200);
 /// On a core that is known to be shared, this many yields go untimed for each that is timed.
 const UNTIMED_YIELDS: u32 = 7;
+/// Enough for an answer from a rank that is waiting for its turn on a core.
+const YIELDS_UNDER_LOCK: u32 = 8;
 /// A waiter sleeps when nothing has happened for this long.
 const WAKEFULNESS: Duration = Duration::from_millis(2);
 
@@ -50,6 +52,12 @@ impl Crowding {
         self.spins.load(Relaxed)
     }
 
+    /// How often a receive may yield before it lets go of the lock.
+    #[inline(always)]
+    pub fn yields_under_lock(&self) -> u32 {
+        if self.homing.is_some() && self.spins() == 0 { YIELDS_UNDER_LOCK } else { 0 }
+    }
+
     /// Counts a test, since a loop of tests is a wait too; true if it should yield.
     #[inline(always)]
     pub fn is_time_to_yield(&self, idle: bool) -> bool {
@@ -66,7 +74,7 @@ impl Crowding {
     }
 
     /// Yields, and answers the time after it if that was read.
-    fn yield_now(&self) -> Option<Instant> {
+    pub fn yield_now(&self) -> Option<Instant> {
         if let Some(left) = self.untimed_left.load(Relaxed).checked_sub(1) {
             self.untimed_left.store(left, Relaxed);
             std::thread::yield_now();
