@@ -53,6 +53,9 @@ impl Standing {
         } else if self.left < TRIAL && is_upset {
             self.copy_reigns = !self.copy_reigns;
             (self.left, self.next_reign) = (SHORTEST_REIGN + TRIAL, 4 * SHORTEST_REIGN);
+        } else if is_upset {
+            // The program has changed its ways, so the other way's time is out of date too.
+            self.hasten();
         } else if self.left == 0 {
             self.left = self.next_reign + TRIAL;
             self.next_reign = LONGEST_REIGN.min(4 * self.next_reign);
@@ -170,6 +173,13 @@ mod tests {
         assert!(copied(standing, 10_000, 30, 10) >= 9_900);
         assert!(copied(standing, 100_000, 30, 50) <= LONGEST_REIGN + 200);
         assert!(copied(standing, 100_000, 30, 10) >= 100_000 - LONGEST_REIGN - 200);
+    }
+
+    #[test]
+    fn a_way_that_slows_down_is_soon_tried_against_the_other() {
+        let standing = &mut { Standing::NEW };
+        assert!(copied(standing, 2_000, 30, 10) >= 1_900);
+        assert!(copied(standing, 1_000, 40, 90) <= 120);
     }
 
     #[test]
