@@ -1,9 +1,18 @@
 //! A first-in, first-out buffer of bytes whose contents are always one slice.
 
+use crate::LINE;
+use bytemuck::{Pod, Zeroable};
+
+/// AMD's string move, which the kernel uses, takes five times as long if it writes just ahead of where
+/// it reads, as seen within a page. From the kernel's pages, that is where `malloc` would put the bytes.
+#[repr(C, align(64))]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Line([u8; LINE]);
+
 /// Grows to the most that it has had to hold, and from then on neither allocates nor zeroes.
 #[derive(Default)]
 pub struct ByteQueue {
-    bytes: Vec<u8>,
+    lines: Vec<Line>,
     start: usize,
     end: usize,
 }
@@ -22,17 +31,18 @@ impl ByteQueue {
     /// All that has been committed and not yet consumed.
     #[inline]
     pub fn contents(&self) -> &[u8] {
-        &self.bytes[self.start..self.end]
+        &bytemuck::cast_slice(&self.lines)[self.start..self.end]
     }
 
     /// The `len` bytes after the contents. What is written there stays until `commit`, as long as
     /// no more room is asked for and nothing is consumed.
     #[inline]
     pub fn room(&mut self, len: usize) -> &mut [u8] {
-        if self.bytes.len() - self.end < len {
+        if self.bytes().len() - self.end < len {
             self.make_room(len);
         }
-        &mut self.bytes[self.end..][..len]
+        let end = self.end;
+        &mut self.bytes()[end..][..len]
     }
 
     /// Adds the first `len` bytes of the room to the contents.
@@ -57,13 +67,19 @@ impl ByteQueue {
         }
     }
 
+    #[inline]
+    fn bytes(&mut self) -> &mut [u8] {
+        bytemuck::cast_slice_mut(&mut self.lines)
+    }
+
     #[cold]
     fn make_room(&mut self, len: usize) {
         // Moving no more than was consumed keeps the cost per byte constant.
         if self.len() <= self.start {
-            self.bytes.copy_within(self.start..self.end, 0);
+            let contents = self.start..self.end;
+            self.bytes().copy_within(contents, 0);
             (self.start, self.end) = (0, self.len());
         }
-        self.bytes.resize(self.bytes.len().max(self.end + len), 0);
+        self.lines.resize(self.lines.len().max((self.end + len).div_ceil(LINE)), Line::zeroed());
     }
 }

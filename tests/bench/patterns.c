@@ -46,7 +46,7 @@ static double timed(void (*round)(void), int messages) {
 /* Ping-pong between ranks 0 and 1, in several styles. */
 static struct {
     int (*send)(const void *, int, MPI_Datatype, int, int, MPI_Comm);
-    int count, source, tag, touches;
+    int count, source, tag, touches, probes;
     MPI_Datatype type;
 } style;
 
@@ -58,6 +58,7 @@ static void bounce(void) {
             if (style.touches) memset(out, lap, size);
             style.send(out, style.count, style.type, other, DATA, WORLD);
         } else {
+            if (style.probes) MPI_Probe(style.source, style.tag, WORLD, NO_STATUS);
             MPI_Recv(in, style.count, style.type, style.source, style.tag, WORLD, NO_STATUS);
             if (style.touches && size > 0 && (in[0] != lap || memcmp(in, in + 1, size - 1))) MPI_Abort(WORLD, 1);
         }
@@ -66,6 +67,7 @@ static void bounce(void) {
 
 static double latency(void) { return timed(bounce, 2); }
 static double touched(void) { return style.touches = 1, latency(); }
+static double probed(void) { return style.probes = 1, latency(); }
 static double wildcard(void) { return style.source = MPI_ANY_SOURCE, style.tag = MPI_ANY_TAG, latency(); }
 static double synchronous(void) { return style.send = MPI_Ssend, latency(); }
 
@@ -192,7 +194,7 @@ static const struct {
     PATTERN(latency), PATTERN(touched),    PATTERN(wildcard),        PATTERN(synchronous),
     PATTERN(strided), PATTERN(persistent), PATTERN(stream),          PATTERN(both_ways),
     PATTERN(ring),    PATTERN(deep_queue), PATTERN(beside_receives), PATTERN(beside_communicators),
-    PATTERN(beside_peers), PATTERN(blocking_stream), PATTERN(confirmed),
+    PATTERN(beside_peers), PATTERN(blocking_stream), PATTERN(confirmed), PATTERN(probed),
 };
 
 static void run(int pattern, int bytes) {
@@ -203,7 +205,7 @@ static void run(int pattern, int bytes) {
     out = memory + size % 2, in = out + room;
     requests = malloc((size + 2 * WINDOW) * sizeof *requests);
     style.send = MPI_Send, style.count = size, style.type = MPI_BYTE;
-    style.source = other, style.tag = DATA, style.touches = 0;
+    style.source = other, style.tag = DATA, style.touches = style.probes = 0;
     double micros = patterns[pattern].measure();
     if (rank == 0) printf("%-20s %8d %12.4f\n", patterns[pattern].name, size, micros);
     free(memory), free(requests);

@@ -14,7 +14,7 @@ const READ_AHEAD: usize = 128 << 10;
 
 /// How much is read ahead where transfers are likely: enough to find the start of the next, and so
 /// little that its bytes go straight to their place.
-const PEEK_AHEAD: usize = 2 << 10;
+const PEEK_AHEAD: usize = 256;
 
 /// A fragment this long is worth a read of its own, straight into its place.
 const WORTH_PLACING: usize = 64 << 10;
