@@ -103,6 +103,7 @@ pub trait Sink {
 
     /// A fragment of `len` bytes has begun to arrive. If the sink answers with memory for them, the
     /// module writes them there and calls [`placed`](Self::placed) instead of `fragment`.
+    /// It may ask again, but reports no other fragment of that peer in between.
     ///
     /// The memory stays valid until then, or until the link ends. A plugin is never given any.
     fn place(&mut self, _peer: Rank, _header: &Header, _len: usize) -> Option<Span> {

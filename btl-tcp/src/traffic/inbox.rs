@@ -92,6 +92,10 @@ impl Inbox {
         regions: &Regions,
         mut deliver: impl FnMut(Arrival) -> Option<Span>,
     ) -> Result<Intake, Fault> {
+        // Its receive may have been posted since the last read.
+        if self.missing >= WORTH_PLACING / 2 && self.next_frame(&mut deliver)? {
+            self.land(regions, &mut deliver)?;
+        }
         let intake = self.fill(socket, buffers, regions)?;
         self.expects_transfers =
             self.landing.is_some() || self.expects_transfers && !intake.is_cut_short;

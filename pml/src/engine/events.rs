@@ -3,7 +3,7 @@
 use super::{Active, Engine, Transport};
 use crate::protocol::{Chore, Goal, Incoming, ModuleId, Protocol};
 use crate::wire::Note;
-use crate::{Outcome, Request, Sweep};
+use crate::{Request, Sweep};
 use weft_btl::{Attributes, Flow, Header, Rank, Refusal, Sink, Span, Wakeups};
 
 /// One module's way in to the protocols.
@@ -52,7 +52,9 @@ impl Inlet<'_> {
             return is_enough;
         }
         self.protocol.give_request(self.goal);
-        self.protocol.on_packet(rank, Incoming { module: self.module, header, payload });
+        if self.protocol.take_announced(rank, header, payload).is_none() {
+            self.protocol.on_packet(rank, Incoming { module: self.module, header, payload });
+        }
         match self.goal {
             Goal::Everything => false,
             Goal::Request(awaited) => self.protocol.is_worth_a_pause(rank, *awaited),
@@ -81,7 +83,7 @@ impl Sink for Inlet<'_> {
     }
 
     fn placed(&mut self, rank: Rank) {
-        self.protocol.end_inflow(rank, Outcome::Done);
+        self.protocol.on_placed(rank);
     }
 
     fn completed(&mut self, token: u64, result: Result<(), Refusal>) {

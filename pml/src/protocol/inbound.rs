@@ -196,9 +196,16 @@ impl Protocol {
             }
             Target::Receive { .. } => {}
         }
-        inbound.missing.fill(offset..end);
-        self.finish_if_whole(receive, None);
+        self.on_filled(receive, offset..end);
         Ok(())
+    }
+
+    #[inline]
+    pub(super) fn on_filled(&mut self, receive: Id, range: Range<usize>) {
+        if let Some(inbound) = self.inbound.get_mut(receive) {
+            inbound.missing.fill(range);
+            self.finish_if_whole(receive, None);
+        }
     }
 
     /// Ends the registration of the first piece that `chosen` accepts.

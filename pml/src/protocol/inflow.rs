@@ -6,7 +6,7 @@ use super::{Goal, Protocol, cost_of};
 use crate::request::State;
 use crate::wire::{Lead, Packet, Violation, as_plain_part, as_plain_synchronous};
 use crate::{Envelope, Outcome, Request, Status};
-use weft_btl::{Header, Rank, Span};
+use weft_btl::{Header, Rank};
 use weft_datatype::Buffer;
 
 pub(crate) struct Inflow {
@@ -15,6 +15,13 @@ pub(crate) struct Inflow {
     /// As long as the message.
     room: Buffer,
     filled: usize,
+}
+
+impl Inflow {
+    /// All of its room, if the next part is due at `offset`.
+    pub(super) fn room_from(&self, offset: usize) -> Option<&Buffer> {
+        (offset == self.filled).then_some(&self.room)
+    }
 }
 
 impl Protocol {
@@ -33,14 +40,14 @@ impl Protocol {
         let (offset, data) = if peer.inflow.is_some() {
             (as_plain_part(header, sequence)?, payload)
         } else if let Some(lead) = Lead::as_plain(header, sequence) {
-            self.begin_inflow(rank, lead.envelope, payload.len() + lead.rest(), goal, |_| true)?;
+            self.begin_inflow(rank, lead.envelope, payload.len() + lead.rest(), goal)?;
             (0, payload)
         } else {
             let (envelope, len, send, data) = as_plain_synchronous(header, sequence, payload)?;
             if len == data.len() {
                 self.match_whole(rank, envelope, data, goal)?;
             } else {
-                self.begin_inflow(rank, envelope, len, goal, |_| true)?;
+                self.begin_inflow(rank, envelope, len, goal)?;
             }
             self.peers.tell(rank, Packet::Done { send });
             if len == data.len() || data.is_empty() {
@@ -59,32 +66,13 @@ impl Protocol {
         }
     }
 
-    /// Begins an inflow for a whole message that its transport can write to the room itself.
-    pub fn place(
-        &mut self,
-        rank: Rank,
-        header: &Header,
-        len: usize,
-        goal: &mut Goal,
-    ) -> Option<Span> {
-        let peer = self.peers.known(rank).filter(|peer| !peer.lost && peer.inflow.is_none())?;
-        let envelope = peer.sequence.next_eager(header)?;
-        self.begin_inflow(rank, envelope, len, goal, |room| room.as_contiguous().is_some())?;
-        let peer = self.peers.get(rank);
-        peer.sequence.received += 1;
-        let inflow = peer.inflow.as_mut()?;
-        inflow.filled = len;
-        Some(Span::new(inflow.room.as_contiguous()?, len))
-    }
-
     #[inline(always)]
-    fn begin_inflow(
+    pub(super) fn begin_inflow(
         &mut self,
         rank: Rank,
         envelope: Envelope,
         len: usize,
         goal: &mut Goal,
-        suits: impl FnOnce(&Buffer) -> bool,
     ) -> Option<()> {
         let (request, mut room) = if self.posted.is_empty() {
             let room = Buffer::from(goal.lasting_room_for(envelope, len)?);
@@ -95,7 +83,7 @@ impl Protocol {
             let oldest = self.posted.oldest_unhashed().filter(|_| self.posted.is_unhashed());
             let (_, request) = oldest.filter(|(wanted, _)| wanted.accepts(envelope))?;
             let State::Posted { buffer, .. } = self.requests.state(request)? else { return None };
-            (buffer.len() >= len && suits(buffer)).then(|| self.posted.remove_oldest_unhashed())?;
+            (buffer.len() >= len).then(|| self.posted.remove_oldest_unhashed())?;
             (request, self.requests.start_running(request))
         };
         room.truncate(len);
@@ -116,14 +104,20 @@ impl Protocol {
         let is_next =
             |it: &&mut Inflow| offset == it.filled && data.len() <= it.room.len() - offset;
         let inflow = self.peers.get(rank).inflow.as_mut().filter(is_next);
-        let Inflow { room, filled, .. } = inflow.ok_or(Violation::OutOfRange)?;
-        *filled += data.len();
-        room.unpack(offset, data);
-        Ok((*filled == room.len()).then(|| self.end_inflow(rank, Outcome::Done)).flatten())
+        inflow.ok_or(Violation::OutOfRange)?.room.unpack(offset, data);
+        Ok(self.advance_inflow(rank, data.len()))
+    }
+
+    /// Counts `len` more bytes as stored, and answers the request if that is now complete.
+    #[inline(always)]
+    pub(super) fn advance_inflow(&mut self, rank: Rank, len: usize) -> Option<Request> {
+        let Inflow { room, filled, .. } = self.peers.get(rank).inflow.as_mut()?;
+        *filled += len;
+        (*filled == room.len()).then(|| self.end_inflow(rank, Outcome::Done)).flatten()
     }
 
     #[inline]
-    pub fn end_inflow(&mut self, rank: Rank, outcome: Outcome) -> Option<Request> {
+    pub(super) fn end_inflow(&mut self, rank: Rank, outcome: Outcome) -> Option<Request> {
         let Inflow { request, envelope, filled, .. } = self.peers.get(rank).inflow.take()?;
         let len = if outcome == Outcome::Done { filled } else { 0 };
         self.requests.finish(request, Status { envelope, len, outcome });

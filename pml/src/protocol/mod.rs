@@ -20,6 +20,7 @@ mod inflow;
 mod links;
 mod outbound;
 mod peer;
+mod placing;
 mod ranges;
 mod receiving;
 mod remote;

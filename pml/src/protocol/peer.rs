@@ -2,6 +2,7 @@
 
 use super::credit::Grant;
 use super::inflow::Inflow;
+use super::placing::Announced;
 use super::remote::Dealings;
 use super::sequence::Sequence;
 use super::{Action, Chore, ModuleId};
@@ -60,6 +61,8 @@ pub(crate) struct Peer {
     pub pushing: Id,
     /// What it is pushing instead, if that needs no transfer.
     pub inflow: Option<Inflow>,
+    /// A part of either whose bytes are still with the transport.
+    pub announced: Option<Announced>,
     /// Our offers that wait for credit, oldest first.
     pub unpaid_sends: VecDeque<Id>,
     /// The peer's unexpected offers that wait for credit, oldest first.
@@ -214,6 +217,7 @@ impl Peers {
             lost: false,
             pushing: Id::NONE,
             inflow: None,
+            announced: None,
             unpaid_sends: VecDeque::new(),
             unpaid_arrivals: VecDeque::new(),
             awaits_farewell: false,

@@ -30,6 +30,8 @@ impl Path {
 pub enum News {
     Connected,
     Fragment(Header, Vec<u8>),
+    /// A fragment for which the sink has given memory.
+    Placing(Span, Vec<u8>),
     Completed(Transfer, Result<(), Refusal>),
     Lost,
 }

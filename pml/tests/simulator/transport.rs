@@ -120,6 +120,26 @@ impl Simulated {
                     network.local(self.path(peer), &transfer, Access::Read);
                     sink.completed(transfer.token, result);
                 }
+                News::Fragment(header, payload)
+                    if !payload.is_empty() && network.rng.u8(..4) == 0 =>
+                {
+                    let place = sink.place(peer, &header, payload.len());
+                    let news = match place {
+                        Some(place) => News::Placing(place, payload),
+                        None => News::Fragment(header, payload),
+                    };
+                    network.port(self.rank, self.module).inbox.push_front((peer, news));
+                    if sweep == Sweep::Quick {
+                        return;
+                    }
+                    self.report(network, 1, sweep, sink);
+                }
+                News::Placing(place, payload) => {
+                    assert_eq!(place.len, payload.len());
+                    // SAFETY: the sink keeps it valid while the link is open.
+                    unsafe { place.start().copy_from_nonoverlapping(payload.as_ptr(), place.len) };
+                    sink.placed(peer);
+                }
                 News::Fragment(header, payload) => {
                     let flow = sink.fragment(peer, &header, &payload);
                     if (flow, sweep) == (Flow::Enough, Sweep::Quick) {
