@@ -1,18 +1,20 @@
 //! A first-in, first-out buffer of bytes whose contents are always one slice.
 
-use crate::LINE;
 use bytemuck::{Pod, Zeroable};
 
-/// AMD's string move, which the kernel uses, takes five times as long if it writes just ahead of where
-/// it reads, as seen within a page. From the kernel's pages, that is where `malloc` would put the bytes.
-#[repr(C, align(64))]
+const PAGE: usize = 4096;
+/// Where in the first page the bytes begin. The kernel's tend to begin a page, and AMD's string move,
+/// which it uses, takes five times as long if it writes just ahead of where it reads within a page.
+const FIRST: usize = PAGE / 2;
+
+#[repr(C, align(4096))]
 #[derive(Clone, Copy, Pod, Zeroable)]
-struct Line([u8; LINE]);
+struct Page([u8; PAGE]);
 
 /// Grows to the most that it has had to hold, and from then on neither allocates nor zeroes.
 #[derive(Default)]
 pub struct ByteQueue {
-    lines: Vec<Line>,
+    pages: Vec<Page>,
     start: usize,
     end: usize,
 }
@@ -31,7 +33,7 @@ impl ByteQueue {
     /// All that has been committed and not yet consumed.
     #[inline]
     pub fn contents(&self) -> &[u8] {
-        &bytemuck::cast_slice(&self.lines)[self.start..self.end]
+        &bytemuck::cast_slice(&self.pages).get(FIRST..).unwrap_or_default()[self.start..self.end]
     }
 
     /// The `len` bytes after the contents. What is written there stays until `commit`, as long as
@@ -69,7 +71,7 @@ impl ByteQueue {
 
     #[inline]
     fn bytes(&mut self) -> &mut [u8] {
-        bytemuck::cast_slice_mut(&mut self.lines)
+        bytemuck::cast_slice_mut(&mut self.pages).get_mut(FIRST..).unwrap_or_default()
     }
 
     #[cold]
@@ -80,6 +82,7 @@ impl ByteQueue {
             self.bytes().copy_within(contents, 0);
             (self.start, self.end) = (0, self.len());
         }
-        self.lines.resize(self.lines.len().max((self.end + len).div_ceil(LINE)), Line::zeroed());
+        let pages = self.pages.len().max((FIRST + self.end + len).div_ceil(PAGE));
+        self.pages.resize(pages, Page::zeroed());
     }
 }

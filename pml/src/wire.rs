@@ -8,7 +8,8 @@ mod plain;
 
 pub(crate) use note::Note;
 pub(crate) use plain::{
-    Lead, as_plain_eager, as_plain_part, as_plain_synchronous, plain_eager, plain_synchronous,
+    Lead, as_plain_abridged, as_plain_eager, as_plain_part, as_plain_synchronous, plain_eager,
+    plain_synchronous,
 };
 
 use crate::Envelope;

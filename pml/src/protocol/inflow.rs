@@ -67,7 +67,7 @@ impl Protocol {
     }
 
     #[inline(always)]
-    pub(super) fn begin_inflow(
+    fn begin_inflow(
         &mut self,
         rank: Rank,
         envelope: Envelope,

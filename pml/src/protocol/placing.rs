@@ -6,7 +6,7 @@
 use super::arrival::Offer;
 use super::{Goal, Protocol};
 use crate::slots::Id;
-use crate::wire::{Terms, as_plain_part};
+use crate::wire::{Terms, as_plain_abridged, as_plain_eager, as_plain_part};
 use std::ops::Range;
 use weft_btl::{Header, Rank, Span};
 
@@ -39,24 +39,41 @@ impl Protocol {
 
     fn announce(&mut self, rank: Rank, header: &Header, len: usize, goal: &mut Goal) -> Option<()> {
         let peer = self.peers.known(rank).filter(|peer| peer.is_in_step())?;
-        let offset = match peer.sequence.next_eager(header) {
-            None => as_plain_part(header, peer.sequence.received as u32)?,
-            Some(_) if peer.inflow.is_some() => return None,
-            Some(envelope) => {
-                if self.begin_inflow(rank, envelope, len, goal).is_none() {
-                    self.give_request(goal);
-                    let terms = Terms::Pushed { synchronous: false };
-                    self.on_offer(rank, envelope, Offer { len, send: Id::NONE, terms }, &[])
-                        .ok()?;
-                }
-                0
-            }
+        let sequence = peer.sequence.received as u32;
+        let offset = match as_plain_part(header, sequence) {
+            Some(offset) => offset,
+            None if peer.inflow.is_some() => return None,
+            None => self.begin_announced(rank, header, sequence, len, goal).map(|()| 0)?,
         };
         let peer = self.peers.get(rank);
         peer.announced =
             Some(Announced { header: *header, range: offset..offset.checked_add(len)? });
         peer.sequence.received += 1;
         Some(())
+    }
+
+    /// Matches a whole message by its header, as if its bytes were to follow in a part.
+    fn begin_announced(
+        &mut self,
+        rank: Rank,
+        header: &Header,
+        sequence: u32,
+        len: usize,
+        goal: &mut Goal,
+    ) -> Option<()> {
+        let (envelope, send, synchronous) = match as_plain_eager(header, sequence) {
+            Some(envelope) => (envelope, Id::NONE, false),
+            None => as_plain_abridged(header, sequence)
+                .map(|(envelope, send)| (envelope, send, true))?,
+        };
+        self.give_request(goal);
+        self.on_offer(
+            rank,
+            envelope,
+            Offer { len, send, terms: Terms::Pushed { synchronous } },
+            &[],
+        )
+        .ok()
     }
 
     /// The announced fragment has been written to its place.

@@ -36,6 +36,12 @@ pub(super) fn read_synchronous(&Header([first, context, label]): &Header) -> (En
     (Envelope::labelled(context, label), Id::from((first >> SPARE_SHIFT) as u8))
 }
 
+#[inline]
+pub(crate) fn as_plain_abridged(header: &Header, sequence: u32) -> Option<(Envelope, Id)> {
+    (header.0[0] & !SPARE == first_word(kind::SYNCHRONOUS, sequence))
+        .then(|| read_synchronous(header))
+}
+
 /// The envelope, the length, the sender's key and the first bytes of a pushed synchronous message.
 #[inline]
 pub(crate) fn as_plain_synchronous<'a>(
@@ -43,8 +49,7 @@ pub(crate) fn as_plain_synchronous<'a>(
     sequence: u32,
     payload: &'a [u8],
 ) -> Option<(Envelope, usize, Id, &'a [u8])> {
-    if header.0[0] & !SPARE == first_word(kind::SYNCHRONOUS, sequence) {
-        let (envelope, send) = read_synchronous(header);
+    if let Some((envelope, send)) = as_plain_abridged(header, sequence) {
         return Some((envelope, payload.len(), send, payload));
     }
     let is_next_offer = header.0[0] == first_word(kind::OFFER, sequence);
