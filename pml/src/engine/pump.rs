@@ -126,7 +126,7 @@ impl Engine {
         let (peer, outbound) = (self.protocol.peers.get(rank), &self.protocol.outbound[send]);
         peer.quickest_rail()?;
         let (envelope, len) = (outbound.envelope, outbound.buffer.len());
-        let fragment = peer.fragment_len(len, pace);
+        let fragment = peer.fragment_len(&outbound.buffer, pace);
         let synchronous = outbound.mode == SendMode::Synchronous;
         let terms = if len > peer.limit(|rail| rail.eager_limit) {
             self.rendezvous_terms(rank, send)

@@ -198,7 +198,7 @@ impl Engine {
         let attributes = &self.transports[usize::from(via.module)].attributes;
         let is_eager = len <= attributes.eager_limit;
         let fragment = (is_eager && peer.is_free_for(cost_of(len)))
-            .then(|| pace.fragment_len(attributes, len))?;
+            .then(|| pace.fragment_len(attributes, message))?;
         self.pushed_in_turn = self.turn;
         let synchronous = mode == SendMode::Synchronous;
         let mut outlet = outlet!(self, rank);

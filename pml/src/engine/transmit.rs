@@ -121,7 +121,7 @@ impl Outlet<'_> {
         range: Range<usize>,
         pace: Pace,
     ) -> Result<usize, Stalled> {
-        let end = range.end.min(range.start + self.peer.fragment_len(message.len(), pace));
+        let end = range.end.min(range.start + self.peer.fragment_len(message, pace));
         let module = self.peer.idlest_rail(false).ok_or(Stalled)?;
         let via = Via { module, order: Order::NO_ORDER };
         self.numbered(packet, message, range.start..end, via, Priority::Bulk)?;

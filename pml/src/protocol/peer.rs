@@ -10,6 +10,7 @@ use crate::slots::Id;
 use crate::wire::Packet;
 use std::collections::VecDeque;
 use weft_btl::{Attributes, Rank};
+use weft_datatype::Buffer;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum RailState {
@@ -82,9 +83,15 @@ pub(crate) enum Pace {
 
 impl Pace {
     #[inline(always)]
-    pub fn fragment_len(self, rail: &Attributes, len: usize) -> usize {
+    pub fn fragment_len(self, rail: &Attributes, message: &Buffer) -> usize {
+        /// So that the receiver unpacks one while the next is packed. With its headers it fits 64 KiB.
+        const LONGEST_PACKED: usize = (64 << 10) - 512;
+        let cuts_by_itself = rail.pipelining_from < rail.max_send_size;
         match self {
-            Self::Alone => rail.fragment_len(len),
+            _ if !cuts_by_itself && message.as_contiguous().is_none() => {
+                rail.max_send_size.min(LONGEST_PACKED)
+            }
+            Self::Alone => rail.fragment_len(message.len()),
             Self::Crowded => rail.max_send_size,
         }
     }
@@ -114,11 +121,11 @@ impl Peer {
         self.rails.iter().map(|rail| of(&rail.attributes)).min().unwrap_or(0)
     }
 
-    /// The length of the fragments for a message of `len` bytes.
-    pub fn fragment_len(&self, len: usize, pace: Pace) -> usize {
+    /// The length of the fragments for a message.
+    pub fn fragment_len(&self, message: &Buffer, pace: Pace) -> usize {
         let is_backed_up = self.envelopes.len() > 1 || !self.bulk.is_empty();
         let pace = if is_backed_up { Pace::Crowded } else { pace };
-        self.limit(|rail| pace.fragment_len(rail, len))
+        self.limit(|rail| pace.fragment_len(rail, message))
     }
 
     /// Opens or closes the express path, after a change to the rails.
