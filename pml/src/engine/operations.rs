@@ -30,6 +30,12 @@ impl Engine {
         self.protocol.post_express(pattern, room)
     }
 
+    /// Receives a message that has already come whole.
+    #[inline(always)]
+    pub(crate) fn recv_at_once(&mut self, pattern: Pattern, room: Bytes) -> Option<Status> {
+        self.protocol.receive_at_once(pattern, room)
+    }
+
     /// Starts a receive.
     #[inline(always)]
     pub fn irecv(&mut self, pattern: Pattern, buffer: Buffer) -> Request {

@@ -102,9 +102,21 @@ impl Pml {
     #[inline]
     fn recv_in_full(&self, mut guard: Guard<'_>, pattern: Pattern, room: Bytes) -> Status {
         if !guard.admits_direct(pattern) {
-            return self.recv_by_request(guard, pattern, room.into());
+            return self.recv_arrived(guard, pattern, room);
         }
         self.recv_directly(guard, &mut Goal::Direct(Direct::postable(pattern, room)), room)
+    }
+
+    /// For a receive whose message is likely to be here already.
+    #[inline(never)]
+    fn recv_arrived(&self, mut guard: Guard<'_>, pattern: Pattern, room: Bytes) -> Status {
+        let Some(status) = guard.recv_at_once(pattern, room) else {
+            return self.recv_by_request(guard, pattern, room.into());
+        };
+        self.helper.note_call();
+        guard.settle();
+        guard.leave();
+        status
     }
 
     /// Spins with the lock held, until the message comes or another thread wants that or the core.

@@ -41,6 +41,11 @@ impl Goal {
         matches!(self, Self::Direct(_))
     }
 
+    #[inline(always)]
+    pub(super) fn takes_whatever_comes(&self) -> bool {
+        matches!(*self, Self::Request(awaited) if awaited == Request::SENT)
+    }
+
     pub fn close(&mut self) {
         if let Self::Direct(direct) = *self {
             *self = Self::Closed(direct);

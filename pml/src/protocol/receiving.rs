@@ -7,7 +7,7 @@ use crate::slots::Id;
 use crate::wire::{Packet, Terms, Violation};
 use crate::{Envelope, Message, Outcome, Pattern, Request, Stale, Status};
 use weft_btl::Rank;
-use weft_datatype::Buffer;
+use weft_datatype::{Buffer, Bytes};
 
 /// Copies what fits of a whole message into a receive's buffer.
 #[inline(always)]
@@ -66,6 +66,13 @@ impl Protocol {
         request
     }
 
+    /// A whole receive with no request, if its message has come in one packet.
+    #[inline(always)]
+    pub fn receive_at_once(&mut self, pattern: Pattern, room: Bytes) -> Option<Status> {
+        let message = self.unexpected.find(pattern.envelope())?;
+        self.take_whole(message, &room.into())
+    }
+
     /// Delivers an unexpected message, if all of it came in one packet.
     #[inline(always)]
     fn take_whole(&mut self, message: Id, buffer: &Buffer) -> Option<Status> {
@@ -101,7 +108,7 @@ impl Protocol {
         }
     }
 
-    /// Takes a whole message; true if that has met the `goal`, or leaves no receive to meet.
+    /// Takes a whole message; true if that may have met the `goal`, or leaves no receive to meet.
     #[inline(always)]
     pub fn on_eager(
         &mut self,
@@ -111,8 +118,9 @@ impl Protocol {
         goal: &mut Goal,
     ) -> bool {
         self.match_whole(rank, envelope, payload, goal).unwrap_or_else(|| {
+            let may_end_probe = self.unexpected.is_empty() && goal.takes_whatever_comes();
             self.keep_eager(rank, envelope, payload);
-            false
+            may_end_probe
         })
     }
 
