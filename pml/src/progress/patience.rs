@@ -1,6 +1,8 @@
 //! How long to spin, when to yield, and when to sleep.
 
 use super::homing::Homing;
+use super::system::has_been_displaced;
+use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -12,8 +14,9 @@ const MOST_SPINS: u32 = 1024;
 const SPINS_EARNED: u32 = 32;
 /// A scheduler often lets a yield return at once although others wait, so a few prove nothing.
 const QUICK_YIELDS_NEEDED: u32 = 8;
-/// A yield that takes longer than this has let another thread run.
-const UNCONTESTED_YIELD: Duration = Duration::from_nanos(1200);
+/// A yield that is quicker has let no other thread run, and one that is slower has. In between,
+/// machines differ, so the kernel is asked.
+const DOUBTFUL_YIELDS: Range<Duration> = Duration::from_nanos(1200)..Duration::from_micros(6);
 /// On a core that is known to be shared, this many yields go untimed for each that is timed.
 const UNTIMED_YIELDS: u32 = 7;
 /// Enough for an answer from a rank that is waiting for its turn on a core.
@@ -88,7 +91,7 @@ impl Crowding {
         }
         if self.adapts {
             let (spins, quick) = (self.spins.load(Relaxed), self.quick_yields.load(Relaxed));
-            let (spins, quick) = match end - start > UNCONTESTED_YIELD {
+            let (spins, quick) = match has_let_another_run(end - start) {
                 true => (spins / 4, 0),
                 false if quick < QUICK_YIELDS_NEEDED => (spins, quick + 1),
                 false => (MOST_SPINS.min(spins + SPINS_EARNED), quick),
@@ -101,6 +104,10 @@ impl Crowding {
         }
         Some(end)
     }
+}
+
+fn has_let_another_run(took: Duration) -> bool {
+    took >= DOUBTFUL_YIELDS.end || took >= DOUBTFUL_YIELDS.start && has_been_displaced()
 }
 
 /// One wait's record of how long nothing has happened.

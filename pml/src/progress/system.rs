@@ -3,6 +3,7 @@
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd};
 use rustix::thread::futex;
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags};
+use std::cell::Cell;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::AtomicU32;
@@ -58,4 +59,16 @@ pub fn wake_all(word: &AtomicU32) {
 
 pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     Builder::new().name(name.into()).spawn(work)
+}
+
+/// Whether this thread has had to let another run on its core since it last asked.
+pub fn has_been_displaced() -> bool {
+    thread_local!(static SWITCHES: Cell<libc::c_long> = const { Cell::new(0) });
+    // SAFETY: the structure holds only integers, and the call writes nothing else.
+    let switches = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
+        usage.ru_nivcsw
+    };
+    SWITCHES.replace(switches) != switches
 }
