@@ -132,12 +132,20 @@ static void shift(void) {
                  WORLD, NO_STATUS);
 }
 
+static void write_shift_read(void) {
+    static char lap;
+    memset(out, ++lap, size);
+    shift();
+    if (size > 0 && (in[0] != lap || memcmp(in, in + 1, size - 1))) MPI_Abort(WORLD, 1);
+}
+
 /* Every other rank sends to rank 0. */
 static double stream(void) { return timed(gather_windows, window * (ranks - 1)); }
 static double blocking_stream(void) { return timed(send_one_by_one, window); }
 static double confirmed(void) { return timed(send_and_confirm, 1); }
 static double both_ways(void) { return timed(swap_windows, 2 * window); }
 static double ring(void) { return timed(shift, 1); }
+static double touched_ring(void) { return timed(write_shift_read, 1); }
 
 /* The size is the number of receives, which are matched in a scrambled order. */
 static void match_scrambled(void) {
@@ -194,7 +202,7 @@ static const struct {
     PATTERN(latency), PATTERN(touched),    PATTERN(wildcard),        PATTERN(synchronous),
     PATTERN(strided), PATTERN(persistent), PATTERN(stream),          PATTERN(both_ways),
     PATTERN(ring),    PATTERN(deep_queue), PATTERN(beside_receives), PATTERN(beside_communicators),
-    PATTERN(beside_peers), PATTERN(blocking_stream), PATTERN(confirmed), PATTERN(probed),
+    PATTERN(beside_peers), PATTERN(blocking_stream), PATTERN(confirmed), PATTERN(probed), PATTERN(touched_ring),
 };
 
 static void run(int pattern, int bytes) {
