@@ -53,7 +53,10 @@ pub fn indent_for(payload: &[u8]) -> usize {
 pub fn fill(room: &mut [u8], payload: &[u8]) {
     let (to, from, len) = (room[..payload.len()].as_mut_ptr(), payload.as_ptr(), payload.len());
     #[cfg(target_arch = "x86_64")]
-    if len >= STRING_MOVE_FROM && std::arch::is_x86_feature_detected!("ermsb") {
+    if len >= STRING_MOVE_FROM
+        && !weft_btl::prefers_vectors(len)
+        && std::arch::is_x86_feature_detected!("ermsb")
+    {
         // SAFETY: both slices hold `len` bytes, and one is borrowed exclusively. The stores of a
         // string move are ordered before any later store, such as the one that publishes them.
         unsafe {

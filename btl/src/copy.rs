@@ -2,6 +2,8 @@
 
 #[cfg(target_arch = "x86_64")]
 mod long;
+#[cfg(target_arch = "x86_64")]
+pub use long::prefers_vectors;
 
 /// The length of a cache line.
 pub const LINE: usize = 64;

@@ -23,6 +23,8 @@ mod transport;
 
 pub use attributes::{Attributes, Operations};
 pub use component::{Component, Device, Fact, Linked, Provider, Unusable};
+#[cfg(target_arch = "x86_64")]
+pub use copy::prefers_vectors;
 pub use copy::{LINE, copy_bytes};
 pub use descriptor::{Descriptor, Header, Order, Priority, Refusal, Sent};
 pub use job::{Job, Rank};

@@ -1,7 +1,8 @@
 //! Copying a payload that the C library would give to the processor's string move.
 //!
 //! On Zen 3 and 4, a string move leaves the lines that it reads shared with the core that wrote them,
-//! whose next write then takes three times as long. Vector loads take them over.
+//! whose next write then takes three times as long. Vector loads take them over, and a vector
+//! loop is quicker there in any case.
 
 use std::arch::x86_64::{__cpuid, __m256i, _mm256_loadu_si256, _mm256_storeu_si256};
 use std::ops::RangeInclusive;
@@ -17,13 +18,19 @@ static PREFERS_VECTORS: LazyLock<bool> = LazyLock::new(|| {
     family == ZEN_3_AND_4 && is_x86_feature_detected!("avx2")
 });
 
+/// Whether [`copy_bytes`](super::copy_bytes) is better than a string move for `len` bytes.
+#[inline(always)]
+pub fn prefers_vectors(len: usize) -> bool {
+    LENGTHS.contains(&len) && *PREFERS_VECTORS
+}
+
 /// # Safety
-/// As for `ptr::copy_nonoverlapping`, and `len` must be among [`LENGTHS`].
+/// As for `ptr::copy_nonoverlapping`.
 #[inline(never)]
 pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
-    // SAFETY: the caller vouches for the memory, and the processor has been asked for AVX2.
+    // SAFETY: the caller vouches for the memory, and `prefers_vectors` for the rest.
     unsafe {
-        if *PREFERS_VECTORS {
+        if prefers_vectors(len) {
             by_vectors(from, to, len)
         } else {
             from.copy_to_nonoverlapping(to, len)
@@ -32,7 +39,7 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
 }
 
 /// # Safety
-/// As for [`copy`].
+/// As for [`copy`], and [`prefers_vectors`] must hold.
 #[target_feature(enable = "avx2")]
 unsafe fn by_vectors(from: *const u8, to: *mut u8, len: usize) {
     const VECTOR: usize = size_of::<__m256i>();
