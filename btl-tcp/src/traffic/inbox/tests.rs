@@ -144,3 +144,25 @@ fn a_long_fragment_goes_to_its_place_if_it_is_given_one() {
         assert!(memory == [&payload[..], &[0]].concat(), "in pieces of {cut}");
     }
 }
+
+#[test]
+fn a_place_that_is_found_between_two_reads_is_used() {
+    let (header, payload) = (Header([7; 3]), pattern(7, WORTH_PLACING));
+    let prefix = Frame::Fragment { header, len: payload.len(), gap: 0 }.encode();
+    let (near, far) = Socket::pair(Domain::UNIX, Type::STREAM.nonblocking(), None).unwrap();
+    let (mut inbox, mut buffers) = (Inbox::default(), Buffers::default());
+    let mut memory = vec![0; payload.len()];
+    let place = Span::new(memory.as_mut_ptr(), memory.len());
+    let pieces =
+        [([&prefix, &payload[..100]].concat(), None), (payload[100..].to_vec(), Some(place))];
+    let mut placed = 0;
+    for (piece, place) in pieces {
+        assert_eq!(near.send(&piece).unwrap(), piece.len());
+        let deliver = |arrival: Arrival| {
+            placed += usize::from(arrival == Arrival::Placed);
+            place.filter(|_| matches!(arrival, Arrival::Beginning(..)))
+        };
+        inbox.read(&far, &mut buffers, &Regions::default(), deliver).unwrap();
+    }
+    assert!(placed == 1 && memory == payload);
+}
