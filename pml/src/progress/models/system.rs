@@ -65,3 +65,8 @@ pub fn wake_all(_word: &AtomicU32) {
 pub fn spawn(_name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     Ok(model::spawn(work))
 }
+
+/// The kernel's own count would differ from one run of a model to the next.
+pub fn has_been_displaced() -> bool {
+    true
+}
