@@ -21,16 +21,16 @@ static PREFERS_VECTORS: LazyLock<bool> = LazyLock::new(|| {
 /// Whether [`copy_bytes`](super::copy_bytes) is better than a string move for `len` bytes.
 #[inline(always)]
 pub fn prefers_vectors(len: usize) -> bool {
-    LENGTHS.contains(&len) && *PREFERS_VECTORS
+    len <= *LENGTHS.end() && *PREFERS_VECTORS
 }
 
 /// # Safety
-/// As for `ptr::copy_nonoverlapping`.
+/// As for `ptr::copy_nonoverlapping`, and `len` must be among [`LENGTHS`].
 #[inline(never)]
 pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
-    // SAFETY: the caller vouches for the memory, and `prefers_vectors` for the rest.
+    // SAFETY: the caller vouches for the memory, and the processor has been asked for AVX2.
     unsafe {
-        if prefers_vectors(len) {
+        if *PREFERS_VECTORS {
             by_vectors(from, to, len)
         } else {
             from.copy_to_nonoverlapping(to, len)
@@ -39,7 +39,7 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
 }
 
 /// # Safety
-/// As for [`copy`], and [`prefers_vectors`] must hold.
+/// As for [`copy`], and the processor must have AVX2.
 #[target_feature(enable = "avx2")]
 unsafe fn by_vectors(from: *const u8, to: *mut u8, len: usize) {
     const VECTOR: usize = size_of::<__m256i>();
