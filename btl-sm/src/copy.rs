@@ -47,8 +47,8 @@ pub fn indent_for(payload: &[u8]) -> usize {
 
 /// Fills room in a ring, whose lines the consumer's cache still holds.
 ///
-/// A vector loop would fetch each of those lines only to overwrite it, which between distant cores
-/// takes three times as long as a string move, which claims whole lines unread.
+/// A vector loop fetches each of those lines only to overwrite it. Between distant cores that takes
+/// three times as long as a string move, on processors where that claims whole lines unread.
 #[inline(always)]
 pub fn fill(room: &mut [u8], payload: &[u8]) {
     let (to, from, len) = (room[..payload.len()].as_mut_ptr(), payload.as_ptr(), payload.len());

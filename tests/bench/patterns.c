@@ -50,6 +50,10 @@ static struct {
     MPI_Datatype type;
 } style;
 
+static void read_and_check(char lap) {
+    if (size > 0 && (in[0] != lap || memcmp(in, in + 1, size - 1))) MPI_Abort(WORLD, 1);
+}
+
 static void bounce(void) {
     static char lap;
     lap++;
@@ -60,7 +64,7 @@ static void bounce(void) {
         } else {
             if (style.probes) MPI_Probe(style.source, style.tag, WORLD, NO_STATUS);
             MPI_Recv(in, style.count, style.type, style.source, style.tag, WORLD, NO_STATUS);
-            if (style.touches && size > 0 && (in[0] != lap || memcmp(in, in + 1, size - 1))) MPI_Abort(WORLD, 1);
+            if (style.touches) read_and_check(lap);
         }
     }
 }
@@ -136,7 +140,7 @@ static void write_shift_read(void) {
     static char lap;
     memset(out, ++lap, size);
     shift();
-    if (size > 0 && (in[0] != lap || memcmp(in, in + 1, size - 1))) MPI_Abort(WORLD, 1);
+    read_and_check(lap);
 }
 
 /* Every other rank sends to rank 0. */

@@ -1,8 +1,8 @@
 //! Copying a payload that the C library would give to the processor's string move.
 //!
 //! On Zen 3 and 4, a string move leaves the lines that it reads shared with the core that wrote them,
-//! whose next write then takes three times as long. Vector loads take them over, and a vector
-//! loop is quicker there in any case.
+//! whose next write then takes three times as long. Vector loads take them over. Vector stores
+//! also answer sooner there, so they fill shared memory too.
 
 use std::arch::x86_64::{__cpuid, __m256i, _mm256_loadu_si256, _mm256_storeu_si256};
 use std::ops::RangeInclusive;
